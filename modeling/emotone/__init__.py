@@ -1,0 +1,1 @@
+"""Tells the emotion in a voice."""
