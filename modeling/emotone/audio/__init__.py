@@ -1,0 +1,7 @@
+"""Whatever users call audio, as 16 kHz mono blocks."""
+
+from emotone.audio.finding import find_audio
+from emotone.audio.recording import Recording, Source, read_audio, read_spans
+from emotone.audio.samples import SAMPLING_RATE, Waveform
+
+__all__ = ["SAMPLING_RATE", "Recording", "Source", "Waveform", "find_audio", "read_audio", "read_spans"]

@@ -1,0 +1,30 @@
+"""The recordings in a folder."""
+
+import os
+from pathlib import Path
+
+from emotone.errors import EmotoneError
+
+EXTENSIONS = frozenset(
+    ".3gp .3gpp .aac .ac3 .aif .aifc .aiff .amr .au .avi .awb .caf .flac .flv .gsm .m4a .m4b .m4v .mka .mkv "
+    ".mov .mp3 .mp4 .mpga .oga .ogg .opus .rf64 .sph .w64 .wav .wave .weba .webm .wma .wmv .wv".split()
+)
+
+
+def find_audio(folder: str | os.PathLike[str]) -> list[Path]:
+    """Every recording under a folder, sorted. Hidden files and `__MACOSX` are not audio."""
+    found: list[Path] = []
+    seen: set[str] = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # a link that leads back
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found += (path for path in paths if path.suffix.lower() in EXTENSIONS)
+    return sorted(found)
+
+
+def _refuse(error: OSError) -> None:
+    raise EmotoneError(f"{error.filename}: {error.strerror}. Check the folder and its permissions.")

@@ -1,0 +1,160 @@
+"""One recording, from a file, bytes, an array or a `datasets` row, as 16 kHz blocks."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emotone.audio.samples import (
+    BLOCK_SECONDS,
+    SAMPLING_RATE,
+    Block,
+    Downmix,
+    Resampler,
+    Waveform,
+    channels_first,
+    checked_rate,
+    to_float,
+)
+from emotone.errors import EmotoneError
+
+Source = Any
+"""A path, bytes, an open file, an array or tensor, `(rate, array)`, or a `datasets` row or audio cell."""
+
+MIX = None
+
+
+class Recording:
+    """Nothing is read until `blocks` is iterated. `sampling_rate` is for a bare array, which has none."""
+
+    def __init__(self, source: Source, sampling_rate: int | None = None) -> None:
+        self._content, self._rate = _unwrap(source, sampling_rate)
+        if isinstance(self._content, str | os.PathLike):
+            self.name = os.fsdecode(self._content)
+        else:
+            encoded = isinstance(self._content, bytes | bytearray | memoryview)
+            self.name = str(getattr(self._content, "name", "the bytes" if encoded else "the input"))
+
+    def blocks(self, channels: Sequence[int | None] | None = (MIX,)) -> Iterator[list[Waveform]]:
+        """Blocks of each channel asked for (from 1; `MIX` for their mean), or of every one for `None`."""
+        try:
+            empty = True
+            for block in _resample(self._stored_blocks(), channels):
+                if len(block[0]):
+                    empty = False
+                    yield block
+            if empty:
+                raise EmotoneError("there are no samples in it. Record or copy it again.")
+        except EmotoneError as error:
+            raise EmotoneError(f"{self.name}: {error}") from error.__cause__
+        except OSError as error:
+            cure = "Check the path and its permissions."
+            if "://" in self.name:
+                cure = "Addresses are never fetched: download it first."
+            raise EmotoneError(f"{self.name}: {error.strerror or error}. {cure}") from error
+
+    def _stored_blocks(self) -> Iterator[Block]:
+        content = self._content
+        if isinstance(content, bytes | bytearray | memoryview):
+            content = io.BytesIO(content)
+        if not isinstance(content, str | os.PathLike) and not hasattr(content, "read"):
+            yield from _array_blocks(content, self._rate)
+            return
+        from emotone.audio.decoding import decode  # PyAV takes a while to load, and arrays do without it
+
+        if isinstance(content, str | os.PathLike):
+            with Path(content).open("rb") as file:
+                yield from decode(file)
+        else:
+            yield from decode(content)
+
+
+def read_audio(source: Source, *, sampling_rate: int | None = None, channel: int | None = None) -> Waveform:
+    """A whole recording as 16 kHz mono float32. `channel` counts from 1; without it they are mixed."""
+    return read_spans(source, [(None, None, channel)], sampling_rate=sampling_rate)[0]
+
+
+def read_spans(
+    source: Source,
+    spans: Sequence[tuple[float | None, float | None, int | None]],
+    *,
+    sampling_rate: int | None = None,
+) -> list[Waveform]:
+    """Cut `(start, end, channel)` spans, in seconds, in one decoding pass. `None` leaves that side open."""
+    if not spans:
+        return []
+    recording = Recording(source, sampling_rate)
+    channels = list(dict.fromkeys(channel for _, _, channel in spans))
+    bounds = [
+        (round((start or 0) * SAMPLING_RATE), None if end is None else round(end * SAMPLING_RATE))
+        for start, end, _ in spans
+    ]
+    parts: list[list[Waveform]] = [[] for _ in spans]
+    position = 0
+    for block in recording.blocks(channels):
+        length = len(block[0])
+        for (first, last), (_, _, channel), found in zip(bounds, spans, parts, strict=True):
+            low = max(first - position, 0)
+            high = length if last is None else min(last - position, length)
+            if low < high:
+                found.append(block[channels.index(channel)][low:high].copy())
+        position += length
+    for (start, end, _), found in zip(spans, parts, strict=True):
+        if not found:
+            raise EmotoneError(
+                f"{recording.name}: there is no audio from {start} to {end} s; the recording lasts "
+                f"{position / SAMPLING_RATE:.2f} s. Give start and end in seconds, start first."
+            )
+    return [found[0] if len(found) == 1 else np.concatenate(found) for found in parts]
+
+
+def _unwrap(source: Source, rate: Any) -> tuple[Any, Any]:
+    """Take the audio, and the rate that travels with it, out of its wrapping."""
+    if isinstance(source, Mapping):
+        for key in ("array", "raw", "bytes", "path", "audio"):
+            if source.get(key) is not None:
+                return _unwrap(source[key], source.get("sampling_rate", rate))
+    elif isinstance(source, tuple) and len(source) == 2:
+        for first, second in (source, source[::-1]):
+            if isinstance(first, Real) and hasattr(second, "__len__"):
+                return second, first
+    elif hasattr(source, "get_all_samples"):  # what `datasets` decodes an Audio column to
+        decoded = source.get_all_samples()
+        return decoded.data, decoded.sample_rate
+    return source, rate
+
+
+def _array_blocks(samples: Any, rate: Any) -> Iterator[Block]:
+    array = channels_first(samples)
+    if rate is None:
+        raise EmotoneError("an array of samples has no rate of its own. Pass sampling_rate= with it.")
+    rate = checked_rate(rate)
+    for start in range(0, array.shape[1], BLOCK_SECONDS * rate):
+        yield Block(to_float(array[:, start : start + BLOCK_SECONDS * rate]), rate)
+
+
+def _resample(blocks: Iterable[Block], channels: Sequence[int | None] | None) -> Iterator[list[Waveform]]:
+    downmix = Downmix()
+    for rate, run in groupby(blocks, key=lambda block: block.rate):  # joined files can change rate midway
+        resamplers: list[Resampler] = []
+        for samples, _ in run:
+            channels = channels or range(1, len(samples) + 1)
+            resamplers = resamplers or [Resampler(rate) for _ in channels]
+            yield [
+                resample(downmix(samples) if channel is MIX else _pick(samples, channel))
+                for channel, resample in zip(channels, resamplers, strict=True)
+            ]
+        if rate != SAMPLING_RATE:
+            yield [resample(np.zeros(0, np.float32), last=True) for resample in resamplers]
+
+
+def _pick(samples: Waveform, channel: int) -> Waveform:
+    if not 1 <= channel <= len(samples):
+        raise EmotoneError(f"there is no channel {channel}. Choose from 1 to {len(samples)}.")
+    picked: Waveform = samples[channel - 1]
+    return picked

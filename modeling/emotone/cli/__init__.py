@@ -1,0 +1,47 @@
+"""The `emotone` command. Each command is the function NAME in the module `cli/NAME.py`."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+
+import typer
+
+from emotone.errors import EmotoneError
+from emotone.text import printable
+
+COMMANDS: list[str] = [
+]
+
+
+def build_app(commands: list[Callable[..., None]]) -> typer.Typer:
+    built = typer.Typer(
+        help="Tells the emotion in a voice.",
+        no_args_is_help=len(commands) > 1,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for command in commands:
+        built.command()(command)
+    return built
+
+
+def main() -> None:
+    _launch(app)
+
+
+def run(command: Callable[..., None]) -> None:
+    """Run one command as a script of its own, with the same handling of errors."""
+    _launch(build_app([command]))
+
+
+def _launch(application: typer.Typer) -> None:
+    """Typer already ends quietly on Ctrl-C and on a closed pipe."""
+    try:
+        application()
+    except EmotoneError as error:
+        sys.exit(f"error: {printable(str(error), keep_lines=True)}")
+    except OSError as error:
+        sys.exit(f"error: {printable(str(error))}. Check the path, its permissions and the free space.")
+
+
+app = build_app([getattr(import_module(f"emotone.cli.{name}"), name) for name in COMMANDS])
