@@ -1,0 +1,29 @@
+"""The networks. This folder is also the Hub's remote code, so it is flat and imports nothing else of ours."""
+
+from typing import Any
+
+from .configuration_emotone import FORMAT_VERSION, NO_VOICE, EmotoneConfig
+from .configuration_seteab import SeteabConfig
+from .feature_extraction_seteab import SeteabFeatureExtractor
+from .modeling_emotone import EmotionOutput, EmotoneForAudioClassification, FrozenPart
+from .modeling_mel import MelForAudioClassification
+from .modeling_seteab import SeteabForAudioClassification, SeteabModel
+
+FAMILIES: dict[str, tuple[type[EmotoneConfig], Any, type[EmotoneForAudioClassification]]] = {
+    "seteab": (SeteabConfig, SeteabFeatureExtractor, SeteabForAudioClassification),
+}
+
+__all__ = [
+    "FAMILIES",
+    "FORMAT_VERSION",
+    "NO_VOICE",
+    "EmotionOutput",
+    "EmotoneConfig",
+    "EmotoneForAudioClassification",
+    "FrozenPart",
+    "MelForAudioClassification",
+    "SeteabConfig",
+    "SeteabFeatureExtractor",
+    "SeteabForAudioClassification",
+    "SeteabModel",
+]

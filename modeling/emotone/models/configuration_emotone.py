@@ -1,0 +1,56 @@
+"""What every emotone checkpoint records, whatever its network."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+FORMAT_VERSION = 1
+NO_VOICE = "no_voice"
+MAX_LABELS = 1_000
+
+
+class EmotoneConfig(PreTrainedConfig):
+    """The labels, and how raw scores become the probabilities that users see.
+
+    Args:
+        format_version: the layout of the saved files.
+        calibration_temperature: divides the emotion logits; fitted on validation speakers.
+        trim_silence: whether the ends of a recording are trimmed with Silero before scoring.
+        detects_voice: whether the voice output was trained. If not, only digital silence is `no_voice`.
+    """
+
+    format_version: int = FORMAT_VERSION
+    calibration_temperature: float = 1.0
+    trim_silence: bool = False
+    detects_voice: bool = False
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"The checkpoint has format {self.format_version}, and this emotone reads up to "
+                f"{FORMAT_VERSION}. Upgrade emotone."
+            )
+        self.check_ranges(num_labels=(1, MAX_LABELS), calibration_temperature=(0.01, 100))
+        if NO_VOICE in self.labels[:-1]:
+            raise ValueError(f"'{NO_VOICE}' must be the last label. Move it to the end of id2label.")
+
+    def check_ranges(self, **ranges: tuple[float, float]) -> None:
+        """Refuse an absurd dimension before any memory is spent on it."""
+        for name, (lowest, highest) in ranges.items():
+            if not lowest <= (value := getattr(self, name)) <= highest:
+                raise ValueError(f"{name} is {value}. Set it between {lowest} and {highest}.")
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for _, label in sorted((self.id2label or {}).items())]
+
+    @property
+    def emotions(self) -> list[str]:
+        return [label for label in self.labels if label != NO_VOICE]
+
+
+def label_options(emotions: list[str]) -> dict[str, Any]:
+    """The config arguments of a model that says these emotions, or `no_voice`."""
+    labels = [*(label for label in emotions if label != NO_VOICE), NO_VOICE]
+    return {"id2label": dict(enumerate(labels)), "label2id": {label: i for i, label in enumerate(labels)}}

@@ -1,0 +1,42 @@
+"""Waveforms to the normalised log-Mel that SETEAB and the baselines read."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from transformers import BatchFeature, SequenceFeatureExtractor
+
+from .log_mel import MEL_BANDS, SAMPLING_RATE, LogMel, count_frames
+from .waveforms import pad_waveforms
+
+
+@cache
+def log_mel_on(device: torch.device) -> LogMel:
+    """Shared, and not an attribute, because an extractor saves its attributes as JSON."""
+    return LogMel().to(device)
+
+
+class SeteabFeatureExtractor(SequenceFeatureExtractor):
+    model_input_names = ["input_features", "attention_mask"]  # noqa: RUF012
+
+    def __init__(self, **kwargs: Any) -> None:
+        fixed = {"feature_size": MEL_BANDS, "sampling_rate": SAMPLING_RATE, "padding_value": 0.0}
+        super().__init__(**kwargs | fixed)
+
+    def __call__(
+        self,
+        raw_speech: Any,
+        sampling_rate: int | None = None,
+        return_tensors: str | None = None,
+        device: str | torch.device | None = None,
+        **_: Any,
+    ) -> BatchFeature:
+        """`input_features` `(batch, frames, 80)` and `attention_mask`, padded to the longest clip."""
+        waveforms, samples = (tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate))
+        padded = bool(samples.min() < samples.max())
+        features = log_mel_on(waveforms.device)(waveforms, samples if padded else None)
+        mask = torch.arange(features.shape[1], device=features.device) < count_frames(samples)[:, None]
+        batch = {"input_features": features, "attention_mask": mask.long()}
+        if return_tensors == "pt":
+            return BatchFeature(batch)
+        return BatchFeature({key: value.cpu().numpy() for key, value in batch.items()}, return_tensors)

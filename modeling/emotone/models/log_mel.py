@@ -1,0 +1,72 @@
+"""The log-Mel spectrogram: 25 ms Hann windows every 10 ms, 80 Slaney bands, no centring."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers.audio_utils import mel_filter_bank
+
+from .masking import frame_mask, mean_over_time, zero_padding
+
+SAMPLING_RATE = 16_000
+WINDOW = 400
+HOP = 160
+MEL_BANDS = 80
+FRAMES_PER_SECOND = SAMPLING_RATE / HOP
+# A constant offset leaks into the 0 and 40 Hz bins alone, so bands from 50 Hz are deaf to it.
+LOWEST_FREQUENCY = 50.0
+# Eight frames, the fewest that the subsampling turns into one with room to spare.
+MIN_SAMPLES = WINDOW + 7 * HOP
+# Anything more than 70 dB under a clip's loudest band is the recorder's noise, not the voice.
+DYNAMIC_RANGE = float(np.log(1e7))
+POWER_FLOOR = 1e-20
+
+
+def count_frames(samples: Tensor) -> Tensor:
+    return (samples.clamp(min=MIN_SAMPLES) - WINDOW) // HOP + 1
+
+
+def mel_filters() -> Tensor:
+    """`(frequency bins, bands)`."""
+    bank = mel_filter_bank(
+        WINDOW // 2 + 1, MEL_BANDS, LOWEST_FREQUENCY, SAMPLING_RATE / 2, SAMPLING_RATE, "slaney", "slaney"
+    )
+    return torch.from_numpy(bank).float()
+
+
+def normalize(log_mel: Tensor, lengths: Tensor | None) -> Tensor:
+    """Limit the range below each clip's peak and subtract each band's mean: the level drops out.
+
+    Digital silence becomes all zeros, which is how the models know it.
+    """
+    mask = frame_mask(log_mel, lengths)
+    if mask is not None:
+        log_mel = log_mel.masked_fill(~mask, float(np.log(POWER_FLOOR)))
+    relative = (log_mel - log_mel.amax((1, 2), keepdim=True)).clamp(min=-DYNAMIC_RANGE)
+    return zero_padding(relative - mean_over_time(relative, mask)[:, None], mask)
+
+
+class LogMel(nn.Module):
+    """`(batch, samples)`, zero-padded, to normalised `(batch, frames, bands)`."""
+
+    window: Tensor
+    filters: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("window", torch.hann_window(WINDOW))
+        self.register_buffer("filters", mel_filters())
+
+    def power_spectrum(self, waveform: Tensor) -> Tensor:
+        spectrum = torch.fft.rfft(waveform.unfold(-1, WINDOW, HOP) * self.window)
+        power: Tensor = spectrum.real.square() + spectrum.imag.square()
+        return power
+
+    def unnormalized(self, waveform: Tensor) -> Tensor:
+        """Natural log of the band powers: what training caches and augments."""
+        if waveform.shape[-1] < MIN_SAMPLES:
+            waveform = nn.functional.pad(waveform, (0, MIN_SAMPLES - waveform.shape[-1]))
+        with torch.autocast(waveform.device.type, enabled=False):
+            return (self.power_spectrum(waveform) @ self.filters).clamp(min=POWER_FLOOR).log()
+
+    def forward(self, waveform: Tensor, samples: Tensor | None = None) -> Tensor:
+        return normalize(self.unnormalized(waveform), None if samples is None else count_frames(samples))

@@ -1,0 +1,50 @@
+"""The base of the classifiers that read the log-Mel: SETEAB, TIM-Net and MS-SENet."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .configuration_emotone import label_options
+from .feature_extraction_seteab import SeteabFeatureExtractor, log_mel_on
+from .log_mel import FRAMES_PER_SECOND, HOP, LOWEST_FREQUENCY, MEL_BANDS, WINDOW, normalize
+from .modeling_emotone import EmotionOutput, EmotoneForAudioClassification, FrozenPart
+
+
+def padded_lengths(attention_mask: Tensor | None) -> Tensor | None:
+    return None if attention_mask is None or attention_mask.all() else attention_mask.sum(1)
+
+
+class MelForAudioClassification(EmotoneForAudioClassification):
+    main_input_name = "input_features"
+
+    @classmethod
+    def from_recipe(cls, options: dict[str, Any], labels: list[str]) -> tuple[Self, Any]:
+        config_class: Any = cls.config_class
+        return cls(config_class(**options, **label_options(labels))), SeteabFeatureExtractor()
+
+    def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        """Zero-padded `(batch, frames, bands)` to `(batch, width)`. Without `lengths`, none is padded."""
+        raise NotImplementedError
+
+    def score(self, features: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> EmotionOutput:
+        silent = features.amax((1, 2)) == 0
+        return self.classify(self.embed(features.to(self.dtype), lengths), silent, labels)
+
+    def forward(
+        self, input_features: Tensor, attention_mask: Tensor | None = None, labels: Tensor | None = None
+    ) -> EmotionOutput:
+        return self.score(input_features, padded_lengths(attention_mask), labels)
+
+    def frozen_parts(self, extractor: Any) -> list[FrozenPart]:
+        def run(waveforms: list[NDArray[np.float32]]) -> list[Tensor]:
+            log_mel = log_mel_on(self.device)
+            return [log_mel.unnormalized(torch.tensor(clip, device=self.device)) for clip in waveforms]
+
+        identity = f"log-mel {WINDOW} {HOP} {MEL_BANDS} {LOWEST_FREQUENCY}"
+        return [FrozenPart("log_mel", identity, MEL_BANDS, torch.float32, FRAMES_PER_SECOND, run)]
+
+    def forward_cached(self, features: dict[str, Tensor], lengths: dict[str, Tensor]) -> EmotionOutput:
+        return self.score(normalize(features["log_mel"], lengths["log_mel"]), lengths["log_mel"])

@@ -1,0 +1,30 @@
+"""What the feature extractors accept, as one padded tensor."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .log_mel import SAMPLING_RATE
+
+
+def pad_waveforms(raw_speech: Any, sampling_rate: int | None) -> tuple[Tensor, Tensor]:
+    """One mono waveform, or a batch of them, as zero-padded `(batch, samples)` and the lengths."""
+    if sampling_rate not in (None, SAMPLING_RATE):
+        raise ValueError(
+            f"The audio is at {sampling_rate} Hz, and the model takes {SAMPLING_RATE} Hz. "
+            "Resample it, or use emotone's Recognizer or pipeline, which do."
+        )
+    is_batch = len(raw_speech) > 0 and np.ndim(raw_speech[0]) > 0
+    clips = [
+        clip.float() if isinstance(clip, Tensor) else torch.tensor(np.ascontiguousarray(clip)).float()
+        for clip in (raw_speech if is_batch else [raw_speech])
+    ]
+    for number, clip in enumerate(clips, 1):
+        if clip.ndim != 1 or len(clip) == 0:
+            raise ValueError(f"Waveform {number} has shape {tuple(clip.shape)}. Pass mono samples.")
+        if not clip.sum().isfinite():
+            raise ValueError(f"Waveform {number} holds NaN or infinite samples. Mend its source.")
+    padded = torch.nn.utils.rnn.pad_sequence(clips, batch_first=True)
+    return padded, torch.tensor([len(clip) for clip in clips], device=padded.device)
