@@ -1,0 +1,35 @@
+"""Labelled audio as `datasets` tables: public corpora, users' own data, and honest splits of either."""
+
+from emotone.errors import needs_extra
+
+with needs_extra("train", "Reading labelled data"):
+    from emotone.corpora.builders import load_corpus
+    from emotone.corpora.catalog import CORPORA, HELD_OUT, Corpus, burst_groups, shared_name
+    from emotone.corpora.decoding import survey, waveforms
+    from emotone.corpora.source import DataSource, load_data
+    from emotone.corpora.splits import make_splits, with_validation
+    from emotone.corpora.summary import describe, why_optimistic
+    from emotone.corpora.table import column, combine, combine_splits, label_names, restrict_labels, take
+
+__all__ = [
+    "CORPORA",
+    "HELD_OUT",
+    "Corpus",
+    "DataSource",
+    "burst_groups",
+    "column",
+    "combine",
+    "combine_splits",
+    "describe",
+    "label_names",
+    "load_corpus",
+    "load_data",
+    "make_splits",
+    "restrict_labels",
+    "shared_name",
+    "survey",
+    "take",
+    "waveforms",
+    "why_optimistic",
+    "with_validation",
+]

@@ -1,0 +1,53 @@
+"""What is known about each corpus and label, read from the TOML files beside this module."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from emotone.errors import EmotoneError
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    title: str
+    source: str  # the official page
+    licence: str
+    credit: str
+    in_shipped_weights: bool
+    suffix: str  # of its audio files
+    example: str  # a path in its official layout
+    clips: int | None = None  # in a whole copy
+    downloads: list[str] = field(default_factory=list)  # official direct links to zip archives
+    pattern: str = ""  # the end of a clip's path, less the suffix, with groups speaker, label and sex
+    labels: dict[str, str] = field(default_factory=dict)  # the corpus's code -> the shared name
+    assumed_label: str | None = None  # for corpora that nobody labelled with emotions
+    female: list[str] = field(default_factory=list)  # if given, the other speakers are male
+    renamed: dict[str, str] = field(default_factory=dict)  # a name in older copies -> today's
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+
+
+CORPORA = {name: Corpus(name, **entry) for name, entry in _read("catalog.toml").items()}
+HELD_OUT: dict[str, dict[str, list[str]]] = _read("held_out.toml")
+_LABELS = _read("labels.toml")
+
+
+def corpus_named(name: str) -> Corpus:
+    if name not in CORPORA:
+        raise EmotoneError(f"There is no corpus named {name!r}. Choose from: {', '.join(sorted(CORPORA))}.")
+    return CORPORA[name]
+
+
+def shared_name(label: str) -> str:
+    """The name that speech models use for a label: `Anger` gives `angry`. Other labels stay, in lower case."""
+    label = label.strip().lower()
+    return str(_LABELS["synonyms"].get(label, label))
+
+
+def burst_groups() -> dict[str, str]:
+    """Each of EmoGator's 30 classes -> one of ShEMO's six emotions."""
+    return {burst: emotion for emotion, bursts in _LABELS["burst_groups"].items() for burst in bursts}

@@ -1,0 +1,19 @@
+"""One labelled piece of audio: what every corpus, folder and manifest is read into."""
+
+from dataclasses import dataclass
+
+Span = tuple[float | None, float | None, int | None]  # start, end, channel; None means whole
+
+
+@dataclass(frozen=True)
+class Clip:
+    id: str
+    corpus: str
+    path: str
+    label: str
+    speaker: str | None = None
+    sex: str | None = None
+    start: float | None = None
+    end: float | None = None
+    channel: int | None = None
+    split: str = "train"

@@ -1,0 +1,106 @@
+"""Clip tables: the `datasets.Dataset` that training and evaluation work on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from datasets import (
+    Audio,
+    ClassLabel,
+    Dataset,
+    DatasetDict,
+    DatasetInfo,
+    Features,
+    Value,
+    concatenate_datasets,
+)
+
+from emotone.corpora.clips import Clip
+
+SPLITS = ("train", "validation", "test")
+
+
+def clip_features(labels: Iterable[str]) -> Features:
+    return Features(
+        id=Value("string"),
+        corpus=Value("string"),
+        audio=Audio(decode=False),
+        label=ClassLabel(names=sorted(set(labels))),
+        speaker=Value("string"),
+        sex=Value("string"),
+        start=Value("float64"),
+        end=Value("float64"),
+        channel=Value("int64"),
+    )
+
+
+def to_arrow(clips: Sequence[Clip], features: Features) -> pa.Table:
+    # Through Arrow, because datasets needs torchcodec to encode an Audio value, even a path.
+    columns = {name: [getattr(clip, name) for clip in clips] for name in set(features) - {"audio", "label"}}
+    columns["audio"] = [{"bytes": None, "path": clip.path} for clip in clips]
+    columns["label"] = features["label"].str2int([clip.label for clip in clips])
+    return pa.table(columns, schema=features.arrow_schema)
+
+
+def to_tables(clips: Sequence[Clip]) -> DatasetDict:
+    """A table for each split that has clips, all with the same labels."""
+    features = clip_features(clip.label for clip in clips)
+    parts = {split: [clip for clip in clips if clip.split == split] for split in SPLITS}
+    return DatasetDict(
+        {split: _wrap(to_arrow(part, features), features) for split, part in parts.items() if part}
+    )
+
+
+def column(table: Dataset, name: str) -> list[Any]:
+    """A whole column as a list; far quicker than iterating over `table[name]`."""
+    return list(_arrow(table)[name].to_pylist())
+
+
+def label_names(table: Dataset) -> list[str]:
+    """Each row's label, by name."""
+    names = table.features["label"].names
+    return [names[index] for index in column(table, "label")]
+
+
+def take(table: Dataset, rows: Iterable[int]) -> Dataset:
+    """These rows, as a table of their own that is as quick to read as the whole."""
+    return _wrap(_arrow(table).take(pa.array(list(rows), pa.int64())), table.features)
+
+
+def restrict_labels(table: Dataset, names: Sequence[str]) -> Dataset:
+    """The clips that have one of these labels, numbered in the order of `names`."""
+    numbers = {name: number for number, name in enumerate(names)}
+    labels = [numbers.get(label) for label in label_names(table)]
+    arrow = _arrow(table)
+    arrow = arrow.set_column(arrow.column_names.index("label"), "label", pa.array(labels, pa.int64()))
+    features = Features({**table.features, "label": ClassLabel(names=list(names))})
+    return _wrap(arrow.filter(arrow["label"].is_valid()), features)
+
+
+def combine(tables: Iterable[Dataset]) -> Dataset:
+    """The clips of several tables in one, over all their labels."""
+    tables = list(tables)
+    labels = _all_labels(tables)
+    return concatenate_datasets([restrict_labels(table, labels) for table in tables])
+
+
+def combine_splits(parts: Sequence[Mapping[str, Dataset]]) -> DatasetDict:
+    """Several corpora joined split by split, all over the same labels."""
+    labels = _all_labels([table for part in parts for table in part.values()])
+    by_split = {split: [part[split] for part in parts if split in part] for split in SPLITS}
+    return DatasetDict(
+        {split: restrict_labels(combine(tables), labels) for split, tables in by_split.items() if tables}
+    )
+
+
+def _all_labels(tables: Sequence[Dataset]) -> list[str]:
+    orders = {tuple(table.features["label"].names) for table in tables}
+    return list(orders.pop()) if len(orders) == 1 else sorted({name for order in orders for name in order})
+
+
+def _arrow(table: Dataset) -> pa.Table:
+    return table.with_format("arrow")[:]
+
+
+def _wrap(arrow: pa.Table, features: Features) -> Dataset:
+    return Dataset(arrow.replace_schema_metadata(), info=DatasetInfo(features=features.copy()))
