@@ -3,14 +3,18 @@
 from typing import Any
 
 from .configuration_emotone import FORMAT_VERSION, NO_VOICE, EmotoneConfig
+from .configuration_hybrid import HybridConfig
 from .configuration_seteab import SeteabConfig
+from .feature_extraction_hybrid import HybridFeatureExtractor
 from .feature_extraction_seteab import SeteabFeatureExtractor
 from .modeling_emotone import EmotionOutput, EmotoneForAudioClassification, FrozenPart
+from .modeling_hybrid import HybridForAudioClassification
 from .modeling_mel import MelForAudioClassification
 from .modeling_seteab import SeteabForAudioClassification, SeteabModel
 
 FAMILIES: dict[str, tuple[type[EmotoneConfig], Any, type[EmotoneForAudioClassification]]] = {
     "seteab": (SeteabConfig, SeteabFeatureExtractor, SeteabForAudioClassification),
+    "emotone_hybrid": (HybridConfig, HybridFeatureExtractor, HybridForAudioClassification),
 }
 
 __all__ = [
@@ -21,6 +25,9 @@ __all__ = [
     "EmotoneConfig",
     "EmotoneForAudioClassification",
     "FrozenPart",
+    "HybridConfig",
+    "HybridFeatureExtractor",
+    "HybridForAudioClassification",
     "MelForAudioClassification",
     "SeteabConfig",
     "SeteabFeatureExtractor",

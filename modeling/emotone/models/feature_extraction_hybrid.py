@@ -1,0 +1,99 @@
+"""Waveforms to the inputs of both streams."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import BatchFeature, SequenceFeatureExtractor
+from transformers.audio_utils import mel_filter_bank
+
+from .hybrid_frames import clear_padding, valid_frames
+from .log_mel import HOP, SAMPLING_RATE, WINDOW, LogMel
+from .masking import frame_mask, mean_over_time
+from .waveforms import pad_waveforms
+
+# Wav2Vec2's first frame needs 25 ms.
+MIN_SAMPLES = 400
+
+
+class WhisperLogMel(LogMel):
+    """The frames of Whisper's own log-Mel that belong to each clip."""
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        bank = mel_filter_bank(
+            WINDOW // 2 + 1, bands, 0, SAMPLING_RATE / 2, SAMPLING_RATE, "slaney", "slaney"
+        )
+        self.filters = torch.from_numpy(bank).float()
+
+    def forward(self, waveform: Tensor, samples: Tensor) -> Tensor:  # type: ignore[override]
+        reflection = waveform[:, 1 : WINDOW // 2 + 1].flip(1)
+        padded = functional.pad(torch.cat([reflection, waveform], dim=1), (0, WINDOW // 2 - HOP))
+        power = self.power_spectrum(padded) @ self.filters
+        power = clear_padding(power.reshape(waveform.shape[0], -1, power.shape[-1]), samples // HOP)
+        decades = power.clamp(min=1e-10).log10()
+        decades = decades.maximum(decades.amax(dim=(1, 2), keepdim=True) - 8)
+        return clear_padding((decades + 4) / 4, samples // HOP)
+
+
+class HybridFrontEnd(nn.Module):
+    """Zero-padded `(batch, samples)`, at least `MIN_SAMPLES` wide, to the model's keyword arguments."""
+
+    def __init__(self, mel_bands: int) -> None:
+        super().__init__()
+        self.log_mel = WhisperLogMel(mel_bands)
+
+    def forward(self, waveform: Tensor, samples: Tensor) -> dict[str, Tensor]:
+        with torch.autocast(waveform.device.type, enabled=False):
+            levelled = self.normalise_peak(waveform, samples)
+            samples = samples.clamp(min=MIN_SAMPLES)
+            return {
+                "input_values": self.standardise(levelled, samples),
+                "attention_mask": valid_frames(levelled, samples).long(),
+                "input_features": self.log_mel(levelled, samples),
+            }
+
+    @staticmethod
+    def normalise_peak(waveform: Tensor, samples: Tensor) -> Tensor:
+        """Remove any offset and bring the peak to 1. A constant signal becomes exactly zero."""
+        mask = frame_mask(waveform, samples)
+        shifted = (waveform - waveform[:, :1])[..., None]
+        centred = clear_padding(shifted - mean_over_time(shifted, mask)[:, None], samples)[..., 0]
+        return centred / centred.abs().amax(dim=1, keepdim=True).clamp(min=1e-30)
+
+    @staticmethod
+    def standardise(levelled: Tensor, samples: Tensor) -> Tensor:
+        """Unit variance, as Wav2Vec2 was trained."""
+        return levelled * (levelled.square().sum(dim=1, keepdim=True) / samples[:, None] + 1e-7).rsqrt()
+
+
+@cache
+def front_end_on(device: torch.device, mel_bands: int) -> HybridFrontEnd:
+    return HybridFrontEnd(mel_bands).to(device)
+
+
+class HybridFeatureExtractor(SequenceFeatureExtractor):
+    """`feature_size` is the number of Whisper's Mel bands: 80, or 128 from large-v3 on."""
+
+    model_input_names = ["input_values", "attention_mask", "input_features"]  # noqa: RUF012
+
+    def __init__(self, feature_size: int = 80, **kwargs: Any) -> None:
+        super().__init__(feature_size, **kwargs | {"sampling_rate": SAMPLING_RATE, "padding_value": 0.0})
+
+    def __call__(
+        self,
+        raw_speech: Any,
+        sampling_rate: int | None = None,
+        return_tensors: str | None = None,
+        device: str | torch.device | None = None,
+        **_: Any,
+    ) -> BatchFeature:
+        """Wav2Vec2's `input_values` with their `attention_mask`, and Whisper's `input_features`."""
+        waveforms, samples = (tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate))
+        waveforms = functional.pad(waveforms, (0, max(0, MIN_SAMPLES - waveforms.shape[1])))
+        batch = front_end_on(waveforms.device, self.feature_size)(waveforms, samples)
+        if return_tensors == "pt":
+            return BatchFeature(batch)
+        return BatchFeature({key: value.cpu().numpy() for key, value in batch.items()}, return_tensors)

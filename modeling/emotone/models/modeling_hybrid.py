@@ -1,0 +1,177 @@
+"""The hybrid semantic-acoustic transformer: Wav2Vec2 and Whisper, joined by cross-attention."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from .configuration_emotone import label_options
+from .configuration_hybrid import FRAMES_PER_SECOND, HybridConfig
+from .feature_extraction_hybrid import HybridFeatureExtractor
+from .hybrid_backbones import backbone_class, load_backbone, weights_digest
+from .hybrid_frames import average_frames, clear_padding
+from .hybrid_fusion import Fusion
+from .hybrid_kernels import Kernels, inference_kernels
+from .hybrid_streams import AcousticStream, SemanticStream
+from .log_mel import HOP
+from .modeling_emotone import EmotionHead, EmotionOutput, EmotoneForAudioClassification, FrozenPart
+
+# Raise this when the front end or a stream computes something new: it retires cached features.
+FEATURES_VERSION = 1
+
+
+class HybridForAudioClassification(EmotoneForAudioClassification):
+    config: HybridConfig
+    config_class = HybridConfig
+    base_model_prefix = "hybrid"
+    main_input_name = "input_values"
+    _supports_sdpa = True
+
+    def __init__(self, config: HybridConfig, backbones: dict[str, Any] | None = None) -> None:
+        super().__init__(config)
+
+        def backbone(stream: str) -> Any:
+            if (own := getattr(config, f"{stream}_config")) is None:
+                raise ValueError(f"The configuration has no {stream}_config. Use from_backbones(config).")
+            return backbones[stream] if backbones else backbone_class(stream)(own)
+
+        self.semantic = SemanticStream(config, backbone("semantic")) if config.semantic_backbone else None
+        self.acoustic = AcousticStream(config, backbone("acoustic")) if config.acoustic_backbone else None
+        self.fusion = Fusion({name: stream.width for name, stream in self.streams().items()}, config)
+        self.head = EmotionHead(self.fusion.width, config)
+        self.kernels = Kernels()
+        self.post_init()
+        self.freeze()
+
+    @classmethod
+    def from_backbones(cls, config: HybridConfig) -> Self:
+        """A new fusion and head on the pretrained backbones that `config` names."""
+        streams = [name for name in ("semantic", "acoustic") if getattr(config, f"{name}_backbone")]
+        return cls(config, {name: load_backbone(config, name) for name in streams})
+
+    @classmethod
+    def from_recipe(cls, options: dict[str, Any], labels: list[str]) -> tuple[Self, Any]:
+        model = cls.from_backbones(HybridConfig(**options, **label_options(labels)))
+        whisper = model.config.semantic_config
+        return model, HybridFeatureExtractor(whisper.num_mel_bins) if whisper else HybridFeatureExtractor()
+
+    def streams(self) -> dict[str, SemanticStream | AcousticStream]:
+        both = {"semantic": self.semantic, "acoustic": self.acoustic}
+        return {name: stream for name, stream in both.items() if stream is not None}
+
+    def freeze(self) -> None:
+        for stream in self.streams().values():
+            for parameter in stream.frozen_parameters():
+                parameter.requires_grad_(False)
+
+    def accelerate(self) -> Self:
+        """Prepare for prediction alone, after the weights are final. `train()` undoes it."""
+        self.eval().kernels = inference_kernels(self.head.emotion.weight)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            self.kernels = Kernels()
+        super().train(mode)
+        return self
+
+    def forward(
+        self,
+        input_values: Tensor,
+        attention_mask: Tensor | None = None,
+        input_features: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_attentions: bool = False,
+    ) -> EmotionOutput:
+        """With `output_attentions`, `attentions[0]` is `(batch, heads, Whisper frames, Wav2Vec2 frames)`."""
+        if attention_mask is None:
+            attention_mask = torch.ones_like(input_values, dtype=torch.long)
+        if input_features is None and self.semantic is not None:
+            raise ValueError("Whisper needs input_features. Pass all that HybridFeatureExtractor returns.")
+        batch = {
+            "input_values": input_values,
+            "attention_mask": attention_mask,
+            "input_features": input_features,
+        }
+        features, lengths = {}, {}
+        for name in self.streams():
+            features[name], lengths[name] = self._run_frozen(name, batch, self.kernels)
+        return self.forward_cached(features, lengths, labels, output_attentions)
+
+    def forward_cached(
+        self,
+        features: dict[str, Tensor],
+        lengths: dict[str, Tensor],
+        labels: Tensor | None = None,
+        output_attentions: bool = False,
+    ) -> EmotionOutput:
+        streams = {}
+        for name, stream in self.streams().items():
+            frames, counts = features[name].to(self.dtype), lengths[name]
+            silent = (frames[:, 0] == 0).all(dim=1)
+            if isinstance(stream, AcousticStream) and not stream.all_frozen:
+                frames = stream.finish(frames, counts, self.kernels)
+                frames, counts = average_frames(frames, counts, self._early_pooling)
+            streams[name] = average_frames(frames, counts, self.config.frame_pooling // self._early_pooling)
+        pooled, attention = self.fusion(streams, output_attentions)
+        output = self.classify(pooled, silent, labels)
+        if attention is not None:
+            output.attentions = output["attentions"] = (attention,)
+        return output
+
+    def frozen_parts(self, extractor: Any) -> list[FrozenPart]:
+        def run(name: str, kernels: Kernels, waveforms: list[NDArray[np.float32]]) -> list[Tensor]:
+            batch = extractor(waveforms, return_tensors="pt", device=self.device)
+            frames, lengths = self._run_frozen(name, batch, kernels)
+            return [clip[:length] for clip, length in zip(frames, lengths.tolist(), strict=True)]
+
+        parts = []
+        for name, stream in self.streams().items():
+            pooling = self._early_pooling if stream.all_frozen else 1
+            held = "mean" if stream.all_frozen else f"state {stream.frozen_layers} and sum"
+            read = [layer for layer in stream.layers_read if layer <= stream.frozen_layers]
+            weights = weights_digest(stream.frozen_parameters())
+            identity = f"hybrid {FEATURES_VERSION} {name} {held} of {read} by {pooling} {weights}"
+            # A state that no norm has touched can outgrow float16.
+            unbounded = isinstance(stream, AcousticStream) and stream.norm_first and not stream.all_frozen
+            parts.append(
+                FrozenPart(
+                    name,
+                    identity,
+                    stream.width * (1 + stream.carries_sum),
+                    torch.float32 if unbounded else torch.float16,
+                    FRAMES_PER_SECOND / pooling,
+                    partial(run, name, inference_kernels(self.head.emotion.weight)),
+                )
+            )
+        return parts
+
+    @property
+    def _early_pooling(self) -> int:
+        """The share of `frame_pooling` done before caching, so that 2, 4 and 8 share one cache."""
+        return min(self.config.frame_pooling, 2)
+
+    @torch.no_grad()
+    def _run_frozen(self, name: str, batch: Mapping[str, Any], kernels: Kernels) -> tuple[Tensor, Tensor]:
+        """One stream as far as it is frozen. Digital silence gives zeros, which is how the head knows it."""
+        stream, samples = self.streams()[name], batch["attention_mask"].sum(dim=1)
+        inputs, hop = (batch["input_values"], 1) if name == "acoustic" else (batch["input_features"], HOP)
+        inputs = inputs.to(self.dtype)
+        if (groups := kernels.group_clips(samples)) is None:
+            frames, lengths = stream.frozen(inputs, samples, kernels)
+        else:
+            clips: dict[int, Tensor] = {}
+            for group in groups:
+                longest = int(samples[group].max()) // hop
+                frames, lengths = stream.frozen(inputs[group, :longest], samples[group], kernels)
+                clips |= {i: clip[:length] for i, clip, length in zip(group, frames, lengths, strict=True)}
+            ordered = [clips[index] for index in range(len(clips))]
+            frames, lengths = pad_sequence(ordered, batch_first=True), torch.tensor(list(map(len, ordered)))
+        audible = batch["input_values"].abs().amax(dim=1) > 0
+        frames = clear_padding(frames, lengths * audible)
+        return average_frames(frames, lengths, self._early_pooling if stream.all_frozen else 1)
