@@ -9,7 +9,7 @@ __all__ = ["describes_checkpoint", "export_onnx", "weights_sha256"]
 
 
 def export_onnx(checkpoint_folder: str | Path, output_file: str | Path, int8: bool = False) -> float:
-    """Write the file if it agrees with torch, and return the largest difference in any probability."""
+    """Write the file if it agrees with torch, and return the largest difference in any output."""
     with needs_extra("torch", "Exporting"):
         from emotone.export.writing import write_onnx
     return write_onnx(Path(checkpoint_folder), Path(output_file), int8)

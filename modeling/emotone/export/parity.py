@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from emotone.models.log_mel import SAMPLING_RATE
 
-# None is the traced length, and the first is shorter than any model's window.
+# All differ from the traced length, and the first is shorter than any model's window.
 PROBE_SAMPLES = (200, 5_003, 37_777)
 
 
@@ -32,14 +32,24 @@ def torch_answers(model: Any, extractor: Any) -> tuple[NDArray[np.float32], NDAr
     return output.logits.softmax(-1).numpy(), output.embedding.numpy()
 
 
-def largest_difference(serialized: bytes, expected: NDArray[np.float32]) -> float:
-    """Over a padded batch with `lengths`, and over the longest clip alone without."""
+def largest_difference(
+    serialized: bytes, probabilities: NDArray[np.float32], embeddings: NDArray[np.float32]
+) -> float:
+    """Over a padded batch with `lengths`, and the longest clip alone without.
+
+    Embeddings count too, relative to their size: a model that is sure of `no_voice` hides every other fault.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
     clips = probe_clips()
     padded = np.stack([np.pad(clip, (0, len(clips[-1]) - len(clip))) for clip in clips])
     lengths = np.array([len(clip) for clip in clips], np.int64)
-    together = session.run(None, {"waveform": padded, "lengths": lengths})[0]
-    alone = session.run(None, {"waveform": clips[-1][None]})[0]
-    return float(np.abs(np.concatenate([together - expected, alone - expected[-1]])).max())
+    together = session.run(None, {"waveform": padded, "lengths": lengths})
+    alone = session.run(None, {"waveform": clips[-1][None]})
+    differences = [
+        together[0] - probabilities,
+        alone[0] - probabilities[-1],
+        (together[1] - embeddings) / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(min=1e-6),
+    ]
+    return float(np.max([np.abs(difference).max() for difference in differences]))

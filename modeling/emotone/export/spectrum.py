@@ -45,35 +45,25 @@ def reorder_filters(filters: Tensor) -> Tensor:
     return filters[bins] / bins.bincount()[bins, None]
 
 
-class FactoredSpectrum(torch.nn.Module):
-    """One clip `(1, samples)` to its powers `(frames, bins)`, in the order of `reorder_filters`."""
+class FactoredSpectrum:
+    """One clip `(1, samples)` to its powers `(1, frames, bins)`, in the order of `reorder_filters`."""
 
     def __init__(self, window: Tensor) -> None:
-        super().__init__()
         self.by_phase = torch.arange(HOP).view(-1, PHASES).T.flatten()
         self.first = first_stage(window)
         self.real, self.imaginary = second_stage()
 
-    def forward(self, waveform: Tensor) -> Tensor:
+    def __call__(self, waveform: Tensor) -> Tensor:
         # The last window ends in the middle of a hop; the rest of that hop meets zero weights.
         overhang = HOPS_PER_WINDOW * HOP - WINDOW
         hops = F.pad(waveform, (0, overhang - (waveform.shape[1] + overhang) % HOP)).reshape(-1, HOP).T
         phases = F.conv1d(hops[self.by_phase][None], self.first, groups=PHASES).reshape(2 * PHASES, -1)
         real, imaginary = self.real @ phases, self.imaginary @ phases
-        return (real * real + imaginary * imaginary).reshape(PHASES * RESIDUES, -1).T
+        return (real * real + imaginary * imaginary).reshape(1, PHASES * RESIDUES, -1).transpose(1, 2)
 
 
-class ExportedLogMel(LogMel):
-    """`LogMel` for one clip of at least `MIN_SAMPLES`, without `torch.fft`."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.spectrum = FactoredSpectrum(self.window)
-        self.filters = reorder_filters(self.filters)
-
-    def power_spectrum(self, waveform: Tensor) -> Tensor:
-        power: Tensor = self.spectrum(waveform)
-        return power
-
-    def unnormalized(self, waveform: Tensor) -> Tensor:
-        return super().unnormalized(waveform)[None]
+def factor_dft(log_mel: LogMel) -> LogMel:
+    """Change a log-Mel, in place, to do without `torch.fft`. It then takes one clip at a time."""
+    vars(log_mel)["power_spectrum"] = FactoredSpectrum(log_mel.window)
+    log_mel.filters = reorder_filters(log_mel.filters)
+    return log_mel

@@ -8,45 +8,80 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from emotone.export.seteab import ExportedSeteab
-from emotone.export.spectrum import ExportedLogMel
+from emotone.export.spectrum import factor_dft
 from emotone.models import MelForAudioClassification, SeteabForAudioClassification
-from emotone.models.log_mel import MIN_SAMPLES, SAMPLING_RATE
+from emotone.models import feature_extraction_hybrid as hybrid_features
+from emotone.models.log_mel import MIN_SAMPLES, SAMPLING_RATE, LogMel
 
 OPSET = 17
 
 
 class MelClip(nn.Module):
+    fewest_samples = MIN_SAMPLES
+
     def __init__(self, model: MelForAudioClassification) -> None:
         super().__init__()
-        self.log_mel = ExportedLogMel()
+        self.log_mel = factor_dft(LogMel())
         self.model: Any = copy.deepcopy(model)
         if isinstance(model, SeteabForAudioClassification):
             self.model.seteab = ExportedSeteab(self.model.seteab)
 
-    def forward(self, clip: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
         output = self.model.score(self.log_mel(clip), None)
         return output.logits.exp()[0], output.embedding[0]
 
 
+class HybridClip(nn.Module):
+    fewest_samples = hybrid_features.MIN_SAMPLES
+
+    def __init__(self, model: Any, extractor: Any) -> None:
+        super().__init__()
+        self.front_end = hybrid_features.HybridFrontEnd(extractor.feature_size)
+        factor_dft(self.front_end.log_mel)
+        self.model = model
+
+    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+        with SpelledOutTransposes():
+            output = self.model(**self.front_end(clip, samples))
+        return output.logits.exp()[0], output.embedding[0]
+
+
+class SpelledOutTransposes(TorchFunctionMode):
+    """The exporter does not know `Tensor.mT`."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function == Tensor.mT.__get__:
+            return args[0].transpose(-2, -1)
+        return function(*args, **kwargs or {})
+
+
 def trace_clip(model: Any, extractor: Any) -> tuple[onnx.ModelProto, int]:
-    """A graph from `clip` `(1, samples)` to probabilities and embedding, and the fewest samples it takes."""
+    """The graph, and the fewest samples that it takes.
+
+    Its inputs are `clip` `(1, samples)`, padded to that many, and `cut_length` `(1,)`, the length before.
+    """
     serialized = io.BytesIO()
     # The TorchScript exporter takes a second where torch.export takes many, and every training run ends here.
     # What it warns of, a branch frozen by tracing, is what the comparison with torch would catch.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        model.requires_grad_(False)
+        clip = (
+            MelClip(model) if isinstance(model, MelForAudioClassification) else HybridClip(model, extractor)
+        )
         torch.onnx.export(
-            MelClip(model.requires_grad_(False)).eval(),
-            (torch.zeros(1, SAMPLING_RATE),),
+            clip.eval(),
+            (torch.zeros(1, SAMPLING_RATE), torch.tensor([SAMPLING_RATE])),
             serialized,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=OPSET,
-            input_names=["clip"],
+            input_names=["clip", "cut_length"],
             output_names=["clip_probabilities", "clip_embedding"],
             dynamic_axes={"clip": {1: "clip_samples"}},
         )
-    return lift_constants(onnx.load_from_string(serialized.getvalue())), MIN_SAMPLES
+    return lift_constants(onnx.load_from_string(serialized.getvalue())), clip.fewest_samples
 
 
 def lift_constants(model: onnx.ModelProto) -> onnx.ModelProto:
