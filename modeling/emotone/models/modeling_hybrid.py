@@ -113,12 +113,12 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         streams = {}
         for name, stream in self.streams().items():
             frames, counts = features[name].to(self.dtype), lengths[name]
-            silent = (frames[:, 0] == 0).all(dim=1)
             if isinstance(stream, AcousticStream) and not stream.all_frozen:
                 frames = stream.finish(frames, counts, self.kernels)
                 frames, counts = average_frames(frames, counts, self._early_pooling)
             streams[name] = average_frames(frames, counts, self.config.frame_pooling // self._early_pooling)
         pooled, attention = self.fusion(streams, output_attentions)
+        silent = next(iter(features.values())).amax(dim=(1, 2)) == 0
         output = self.classify(pooled, silent, labels)
         if attention is not None:
             output.attentions = output["attentions"] = (attention,)
