@@ -6,6 +6,7 @@ with needs_extra("train", "Reading labelled data"):
     from emotone.corpora.builders import load_corpus
     from emotone.corpora.catalog import CORPORA, HELD_OUT, Corpus, burst_groups, shared_name
     from emotone.corpora.decoding import survey, waveforms
+    from emotone.corpora.protocols import PROTOCOLS, Fold, folds
     from emotone.corpora.source import DataSource, load_data
     from emotone.corpora.splits import make_splits, with_validation
     from emotone.corpora.summary import describe, why_optimistic
@@ -14,13 +15,16 @@ with needs_extra("train", "Reading labelled data"):
 __all__ = [
     "CORPORA",
     "HELD_OUT",
+    "PROTOCOLS",
     "Corpus",
     "DataSource",
+    "Fold",
     "burst_groups",
     "column",
     "combine",
     "combine_splits",
     "describe",
+    "folds",
     "label_names",
     "load_corpus",
     "load_data",

@@ -19,11 +19,15 @@ class Corpus:
     suffix: str  # of its audio files
     example: str  # a path in its official layout
     clips: int | None = None  # in a whole copy
-    downloads: list[str] = field(default_factory=list)  # official direct links to zip archives
+    downloads: list[str] = field(default_factory=list)  # official direct links to archives
+    hub_dataset: str | None = None  # where the official copy is a Hub dataset instead
+    access: str = "Download it"  # what to do at `source`, where nothing can be fetched
+    scripted: bool = False  # every speaker recorded the same items, so a missing one can be named
+    never_released: list[str] = field(default_factory=list)  # the exceptions to that
     pattern: str = ""  # the end of a clip's path, less the suffix, with groups speaker, label and sex
     labels: dict[str, str] = field(default_factory=dict)  # the corpus's code -> the shared name
     assumed_label: str | None = None  # for corpora that nobody labelled with emotions
-    female: list[str] = field(default_factory=list)  # if given, the other speakers are male
+    female: list[str] | None = None  # if given, the other speakers are male
     renamed: dict[str, str] = field(default_factory=dict)  # a name in older copies -> today's
 
 
@@ -33,7 +37,9 @@ def _read(name: str) -> dict[str, Any]:
 
 CORPORA = {name: Corpus(name, **entry) for name, entry in _read("catalog.toml").items()}
 HELD_OUT: dict[str, dict[str, list[str]]] = _read("held_out.toml")
+EMOBOX = _read("emobox.toml")
 _LABELS = _read("labels.toml")
+EMOTIONS = frozenset(label for corpus in CORPORA.values() for label in corpus.labels.values())
 
 
 def corpus_named(name: str) -> Corpus:

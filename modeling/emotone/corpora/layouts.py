@@ -5,14 +5,21 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import av
 
 from emotone.corpora.catalog import Corpus, shared_name
 from emotone.corpora.clips import Clip
+from emotone.errors import EmotoneError
 
 SEXES = {"f": "female", "m": "male"}
 LOOP_SPAN_SECONDS = 4.0
+MELD_PARTS = {
+    "train": ("train", "train_splits"),
+    "dev": ("validation", "dev_splits_complete"),
+    "test": ("test", "output_repeated_splits_test"),
+}
 
 # A layout gets the corpus, its folder, and the audio files found there.
 Layout = Callable[[Corpus, Path, list[Path]], Iterator[Clip]]
@@ -28,7 +35,7 @@ def by_name(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
         if not (label := corpus.assumed_label or corpus.labels.get(fields["label"])):
             continue
         speaker, sex = fields["speaker"], SEXES.get(fields.get("sex", "").lower())
-        if corpus.female:
+        if corpus.female is not None:
             sex = "female" if speaker in corpus.female else "male"
         name = corpus.renamed.get(match[0], match[0])
         yield Clip(f"{corpus.name}/{name}", corpus.name, str(file), label, speaker, sex)
@@ -59,7 +66,7 @@ def loops(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
 def resd(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
     """RESD names no speakers, and its two splits share every dialogue: the dialogue stands for the speaker."""
     for listing in [*sorted(folder.rglob("train.csv")), *sorted(folder.rglob("test.csv"))]:
-        for row in _rows(listing):
+        for row in _rows(listing, {"path", "emotion"}):
             file = listing.with_suffix("") / row["path"]
             dialogue = file.name.split("_")[0]
             yield Clip(f"resd/{file.stem}", "resd", str(file), shared_name(row["emotion"]), dialogue)
@@ -67,21 +74,54 @@ def resd(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
 
 def commonvoice(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
     for listing in sorted(folder.rglob("validated.tsv")):
-        for row in _rows(listing, delimiter="\t", quoting=csv.QUOTE_NONE):
+        for row in _rows(listing, {"path", "client_id", "gender"}, delimiter="\t", quoting=csv.QUOTE_NONE):
             file = listing.parent / "clips" / row["path"]
             name = f"commonvoice/{listing.parent.name}/{file.stem}"
             sex = SEXES.get(row["gender"][:1])
             yield Clip(name, "commonvoice", str(file), "neutral", row["client_id"][:16], sex)
 
 
-def _rows(listing: Path, delimiter: str = ",", quoting: int = csv.QUOTE_MINIMAL) -> list[dict[str, str]]:
-    with listing.open(encoding="utf-8", newline="") as lines:
-        return list(csv.DictReader(lines, delimiter=delimiter, quoting=quoting))
+def iemocap(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
+    """The turns whose annotators agreed on an emotion."""
+    turn = re.compile(r"^\[.*\]\t((Ses\d\d)[FM]_\w+_([FM])\d+)\t(\w+)", re.MULTILINE)
+    for listing in sorted(folder.rglob("dialog/EmoEvaluation/Ses*.txt")):
+        for name, session, sex, code in turn.findall(listing.read_text(encoding="latin-1")):
+            if label := corpus.labels.get(code):
+                file = listing.parents[2] / "sentences" / "wav" / listing.stem / f"{name}.wav"
+                yield Clip(f"iemocap/{name}", "iemocap", str(file), label, session + sex, SEXES[sex.lower()])
+
+
+def meld(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
+    """Its three official splits, which reuse each other's file names."""
+    for part, (split, videos) in MELD_PARTS.items():
+        home = next((file.parent for file in files if file.parent.name == videos), folder / videos)
+        for listing in sorted(folder.rglob(f"{part}_sent_emo.csv"))[:1]:
+            # The dialogue's text has stray bytes; the columns used here are ASCII.
+            for row in _rows(listing, {"Dialogue_ID", "Utterance_ID", "Emotion", "Speaker"}, "latin-1"):
+                name = f"dia{row['Dialogue_ID']}_utt{row['Utterance_ID']}"
+                file, label = str(home / f"{name}.mp4"), shared_name(row["Emotion"])
+                yield Clip(f"meld/{name}-{part}", "meld", file, label, row["Speaker"], split=split)
+
+
+def _rows(
+    listing: Path, columns: set[str], encoding: str = "utf-8-sig", **dialect: Any
+) -> list[dict[str, str]]:
+    cure = "Restore it from the official download."
+    try:
+        with listing.open(encoding=encoding, newline="") as lines:
+            reader = csv.DictReader(lines, restval="", **dialect)
+            if absent := columns - set(reader.fieldnames or ()):
+                raise EmotoneError(f"{listing} has no column {', '.join(sorted(absent))}. {cure}")
+            return list(reader)
+    except (OSError, UnicodeDecodeError, csv.Error) as error:
+        raise EmotoneError(f"{listing} cannot be read ({error}). {cure}") from error
 
 
 LAYOUTS: dict[str, Layout] = {
     "resd": resd,
     "commonvoice": commonvoice,
+    "iemocap": iemocap,
+    "meld": meld,
     "noise": sounds,
     "ambience": loops,
     "music": loops,

@@ -7,7 +7,7 @@ from datasets import Dataset, DatasetDict
 
 from emotone.corpora.catalog import HELD_OUT
 from emotone.corpora.decoding import survey
-from emotone.corpora.grouping import deal, speakers, widest_groups
+from emotone.corpora.grouping import Rows, deal, speakers, widest_groups
 from emotone.corpora.notices import notify, some
 from emotone.corpora.table import SPLITS, column, combine_splits, take
 from emotone.errors import EmotoneError
@@ -63,6 +63,13 @@ def without_repeats(splits: Mapping[str, Dataset]) -> DatasetDict:
     return kept
 
 
+def set_aside(table: Dataset, rows: Rows) -> tuple[Dataset, Dataset]:
+    """The rest of a table, and these rows. The rest keeps no copy of their audio."""
+    rest = take(table, np.delete(np.arange(len(table)), rows))
+    parts = without_repeats({"train": rest, "test": take(table, rows)})
+    return parts["train"], parts["test"]
+
+
 def _split_corpus(name: str, given: dict[str, Dataset], seed: int) -> dict[str, Dataset]:
     if "train" not in given:
         raise EmotoneError(f"{name} has no training clips, only {' and '.join(given)}. Mark some as train.")
@@ -106,17 +113,10 @@ def _drop(table: Dataset, unwanted: list[bool], split: str, what: str) -> Datase
 
 
 def _hold_out(table: Dataset, one_in: int, seed: int) -> tuple[Dataset, Dataset]:
-    numbers = widest_groups(table, needed=2)
-    if numbers.max() < 1:
-        raise EmotoneError(
-            "There are too few different clips to set any aside for validation and testing. "
-            "Give at least a few for each label."
-        )
     labels = np.array(column(table, "label"))
 
-    def labels_lost(rows: np.ndarray) -> tuple[int, int]:
-        return -len(set(np.delete(labels, rows))), -len(set(labels[rows]))
+    def labels_kept(rows: Rows) -> tuple[int, int]:
+        return len(set(np.delete(labels, rows))), len(set(labels[rows]))
 
     # Prefer a fold that leaves every label to train on, and then one that has every label itself.
-    held = min(deal(table, numbers, min(one_in, int(numbers.max()) + 1), seed), key=labels_lost)
-    return take(table, np.delete(np.arange(len(table)), held)), take(table, held)
+    return set_aside(table, max(deal(table, widest_groups(table), one_in, seed), key=labels_kept))

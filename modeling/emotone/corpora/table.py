@@ -51,6 +51,16 @@ def to_tables(clips: Sequence[Clip]) -> DatasetDict:
     )
 
 
+def to_clips(table: Dataset) -> list[Clip]:
+    clips = []
+    for row, label in zip(
+        _arrow(table).select(list(clip_features([]))).to_pylist(), label_names(table), strict=True
+    ):
+        row.update(path=row.pop("audio")["path"], label=label)
+        clips.append(Clip(**row))
+    return clips
+
+
 def column(table: Dataset, name: str) -> list[Any]:
     """A whole column as a list; far quicker than iterating over `table[name]`."""
     return list(_arrow(table)[name].to_pylist())

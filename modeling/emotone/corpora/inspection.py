@@ -1,0 +1,63 @@
+"""What is wrong with a copy of a corpus: files that are missing, doubled, foreign, or mere pointers."""
+
+from pathlib import Path
+
+from emotone.corpora.catalog import Corpus
+from emotone.corpora.clips import Clip
+from emotone.corpora.notices import notify, some
+from emotone.errors import EmotoneError
+
+LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER_BYTES = 1024  # the most that its specification allows
+
+
+def inspected(corpus: Corpus, folder: Path, files: list[Path], clips: list[Clip]) -> list[Clip]:
+    """The clips that can be used, each once and in order. Everything else is named."""
+
+    def report(paths: list[str], what: str) -> None:
+        if paths:
+            names = [path.removeprefix(f"{folder}/") for path in paths]
+            notify(f"{corpus.title} in {folder}: {what} ({len(names)}): {some(names)}")
+
+    present = {str(file) for file in files}
+    pointers = {clip.path for clip in clips if clip.path in present and _is_pointer(Path(clip.path))}
+    usable: dict[str, Clip] = {}
+    doubles = []
+    for clip in clips:
+        whole = clip.path in present and clip.path not in pointers
+        if whole and usable.setdefault(clip.id, clip) is not clip:
+            doubles.append(clip.path)
+    if pointers and not usable:
+        raise EmotoneError(
+            f"{folder} holds Git LFS pointers in place of audio: {some(sorted(Path(p).name for p in pointers))}. "
+            "Install Git LFS, and run `git lfs pull` there."
+        )
+    if not usable:
+        raise EmotoneError(
+            f"{folder} has no clips of {corpus.title}, which look like {corpus.example}. "
+            f"Give the folder that the download from {corpus.source} unpacks to."
+        )
+    report(sorted(pointers), "Git LFS pointers, left out until you run `git lfs pull`")
+    report(doubles, "second copies of a clip, left out")
+    report(sorted(present - {clip.path for clip in clips}), "files that are not among its clips, left out")
+    report([clip.path for clip in clips if clip.path not in present], "listed files that are missing")
+    if corpus.clips and len(usable) < corpus.clips:
+        gaps = _gaps(corpus, list(usable.values())) if corpus.scripted else []
+        named = f" Among the missing: {some(gaps)}" if gaps else ""
+        notify(f"{corpus.title} in {folder}: {len(usable)} of its {corpus.clips} clips are here.{named}")
+    return [usable[name] for name in sorted(usable)]
+
+
+def _is_pointer(file: Path) -> bool:
+    try:
+        return file.stat().st_size < LFS_POINTER_BYTES and file.read_bytes().startswith(LFS_POINTER)
+    except OSError:
+        return False  # the survey names it, with the cause
+
+
+def _gaps(corpus: Corpus, clips: list[Clip]) -> list[str]:
+    """The items that one speaker has and another lacks."""
+    names = {clip.id.partition("/")[2]: str(clip.speaker) for clip in clips}
+    items = {name.rpartition(speaker)[::2] for name, speaker in names.items()}
+    expected = {before + speaker + after for speaker in set(names.values()) for before, after in items}
+    return sorted(expected - set(names) - set(corpus.never_released))
