@@ -43,9 +43,24 @@ EMOTIONS = frozenset(label for corpus in CORPORA.values() for label in corpus.la
 
 
 def corpus_named(name: str) -> Corpus:
-    if name not in CORPORA:
-        raise EmotoneError(f"There is no corpus named {name!r}. Choose from: {', '.join(sorted(CORPORA))}.")
-    return CORPORA[name]
+    if name in CORPORA:
+        return CORPORA[name]
+    if name not in EMOBOX["speakers"]:
+        raise EmotoneError(
+            f"There is no corpus named {name!r}. Choose from: {', '.join(sorted(CORPORA))}; "
+            f"or, through EmoBox's lists: {', '.join(EMOBOX['speakers'])}. For your own data, give --data alone."
+        )
+    return Corpus(
+        name,
+        title=name,
+        source=EMOBOX["source"],
+        licence="its authors' terms",
+        credit=f"its authors, with lists by {EMOBOX['credit']}",
+        in_shipped_weights=False,
+        suffix="",
+        example="those in EmoBox's lists",
+        access="Follow the link to it",
+    )
 
 
 def shared_name(label: str) -> str:

@@ -1,7 +1,8 @@
 """One labelled piece of audio: what every corpus, folder and manifest is read into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+OWN = "own"  # the corpus of a user's clips
 Span = tuple[float | None, float | None, int | None]  # start, end, channel; None means whole
 
 
@@ -17,3 +18,4 @@ class Clip:
     end: float | None = None
     channel: int | None = None
     split: str = "train"
+    origin: str = field(default="", compare=False)  # the row of a manifest, for messages

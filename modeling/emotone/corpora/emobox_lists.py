@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from emotone.corpora.catalog import EMOBOX, Corpus, shared_name
+from emotone.corpora.catalog import EMOBOX, shared_name
 from emotone.corpora.clips import Clip
 from emotone.corpora.downloads import fetch_archives
 from emotone.corpora.notices import some
@@ -71,21 +71,6 @@ class Lists:
                 )
                 for row in _rows(file)
             ]
-
-
-def listed_corpus(name: str) -> Corpus:
-    """A catalog entry for a corpus that only EmoBox describes."""
-    return Corpus(
-        name,
-        title=name,
-        source=EMOBOX["source"],
-        licence="its authors' terms",
-        credit=f"its authors, with lists by {EMOBOX['credit']}",
-        in_shipped_weights=False,
-        suffix="",
-        example="those in EmoBox's lists",
-        access="Find its authors' link",
-    )
 
 
 def listed_clips(name: str, files: list[Path], lists: Lists) -> Iterator[Clip]:

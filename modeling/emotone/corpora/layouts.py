@@ -10,10 +10,10 @@ from typing import Any
 import av
 
 from emotone.corpora.catalog import Corpus, shared_name
+from emotone.corpora.cells import SEXES
 from emotone.corpora.clips import Clip
 from emotone.errors import EmotoneError
 
-SEXES = {"f": "female", "m": "male"}
 LOOP_SPAN_SECONDS = 4.0
 MELD_PARTS = {
     "train": ("train", "train_splits"),

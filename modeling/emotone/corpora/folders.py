@@ -1,0 +1,67 @@
+"""A folder for each label, perhaps within a folder for each split or speaker."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from emotone.audio import find_audio
+from emotone.corpora.catalog import EMOTIONS, shared_name
+from emotone.corpora.cells import SPLIT_NAMES
+from emotone.corpora.clips import OWN, Clip
+from emotone.corpora.columns import Chosen, plain
+from emotone.corpora.manifests import read_manifest
+from emotone.corpora.notices import notify, some
+from emotone.corpora.sheets import SUFFIXES
+from emotone.errors import EmotoneError
+
+
+def read_folder(folder: Path, chosen: Chosen) -> list[Clip]:
+    """The clips of a folder. A `metadata` manifest in it, as the Hub's audio folders have, takes precedence."""
+    for suffix in SUFFIXES:
+        if (manifest := folder / f"metadata{suffix}").is_file():
+            return read_manifest(manifest, chosen)
+    files = find_audio(folder)
+    paths = [file.relative_to(folder).parts for file in files]
+    inner = sorted({parts[0] for parts in paths if len(parts) > 1})
+    if loose := [parts[0] for parts in paths if len(parts) == 1 and inner]:
+        notify(f"{folder}: files outside any label's folder, left out: {some(loose)}")
+    if inner and all(plain(name) in SPLIT_NAMES for name in inner):
+        return [
+            replace(clip, id=f"{name}/{clip.id}", split=SPLIT_NAMES[plain(name)])
+            for name in inner
+            for clip in read_folder(folder / name, chosen)
+        ]
+    if len(inner) == 1 and not _emotions(inner) and all(len(parts) != 2 for parts in paths):
+        return read_folder(folder / inner[0], chosen)  # the folder that an archive unpacks to
+    if not inner or any(chosen.values()):
+        manifests = sorted(file.name for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
+        raise EmotoneError(
+            f"{folder} {'is a folder, and has no columns to name' if inner else 'has no folders of audio'}. "
+            f"Put each label's clips in a folder of their own, give a manifest ({some(manifests) or 'CSV or xlsx'}), "
+            "or name a public corpus with --corpus."
+        )
+    return _labelled(folder, [parts for parts in paths if len(parts) > 1])
+
+
+def _labelled(folder: Path, paths: list[tuple[str, ...]]) -> list[Clip]:
+    label_at, speaker_at = 0, 1
+    if nested := [parts for parts in paths if len(parts) > 2]:
+        outer, middle = (_emotions([parts[level] for parts in nested]) for level in (0, 1))
+        if len(nested) == len(paths) and len(middle) > len(outer):
+            label_at, speaker_at = 1, 0
+        voices = sorted({parts[speaker_at] for parts in nested})
+        notify(f"{folder}: these folders are taken to be speakers: {some(voices)}")
+    return [
+        Clip(
+            "/".join(parts),
+            OWN,
+            str(folder.absolute().joinpath(*parts)),
+            plain(parts[label_at]),
+            plain(parts[speaker_at]) if len(parts) > 2 else None,
+        )
+        for parts in paths
+    ]
+
+
+def _emotions(names: Sequence[str]) -> set[str]:
+    return {shared_name(name) for name in names} & EMOTIONS

@@ -1,0 +1,117 @@
+"""A user's table of clips, as people save it."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+
+from emotone.corpora import cells
+from emotone.corpora.clips import OWN, Clip
+from emotone.corpora.columns import Chosen, find_columns, is_header, plain
+from emotone.corpora.notices import notify, some
+from emotone.corpora.sheets import Row, Sheet, readings
+from emotone.errors import EmotoneError
+
+TITLE_ROWS = 50  # how far down the header may be
+
+
+def read_manifest(file: Path, chosen: Chosen) -> list[Clip]:
+    """The clips of a manifest. Its paths are relative to its own folder."""
+    header, rows = _find_table(file, chosen)
+    return read_rows(str(file), header, rows, chosen, file.absolute().parent)
+
+
+def read_rows(table: str, header: list[str], rows: Iterable[Row], chosen: Chosen, folder: Path) -> list[Clip]:
+    """The clips of any table's rows. `table` is the name for messages."""
+    columns = find_columns(table, header, chosen)
+    notify(f"{table}: " + ", ".join(f"{role} from {header[place]!r}" for role, place in columns.items()))
+    clips: dict[str, Clip] = {}
+    unlabelled, repeated = [], []
+    for number, row in rows:
+        if not any(row) or row[: len(header)] == header:
+            continue
+        origin = f"{table}, row {number}"
+        if any(row[len(header) :]):
+            raise EmotoneError(
+                f"{origin} has more cells than the header. Put quotes around text with a separator in it."
+            )
+        values = {role: row[place] for role, place in columns.items() if place < len(row)}
+        try:
+            clip = _clip(values, folder, origin)
+        except ValueError as error:
+            raise EmotoneError(f"{origin}: {error}") from error
+        if clip is None:
+            unlabelled.append(number)
+        elif (first := clips.setdefault(clip.id, clip)) != clip:
+            raise EmotoneError(
+                f"{origin}: {first.origin.rpartition(', ')[2]} has the same audio, with another label, speaker or "
+                "split. Keep one; or, if they are parts of one recording, add columns start and end."
+            )
+        elif first is not clip:
+            repeated.append(number)
+    if not clips:
+        raise EmotoneError(f"{table} has no row with both audio and a label. Add a row for each clip.")
+    if unlabelled:
+        notify(f"{table}: rows without a label, left out: {some(unlabelled)}")
+    if repeated:
+        notify(f"{table}: rows that repeat an earlier one, left out: {some(repeated)}")
+    return list(clips.values())
+
+
+def _find_table(file: Path, chosen: Chosen) -> tuple[list[str], Iterator[Row]]:
+    """The header, and the rows below it."""
+    tables: list[tuple[list[str], Sheet]] = []
+    widest: list[str] = []
+    errors = []
+    for sheet in readings(file):
+        try:
+            for _, row in islice(sheet, TITLE_ROWS):
+                if is_header(row, chosen):
+                    tables.append((row, sheet))
+                    break
+                widest = max(widest, row, key=lambda cells: sum(map(bool, cells)))
+        except EmotoneError as error:  # quotes that fit one separator are out of place for another
+            errors.append(error)
+    if len(tables) > 1:
+        raise EmotoneError(
+            f"{file} has clips on several sheets. Put them on one, or hide the sheets not to use."
+        )
+    if not tables and errors and len(widest) < 2:
+        raise errors[0]
+    # Without a header, the widest row is the likeliest, and `find_columns` says what it lacks.
+    return tables[0] if tables else (widest, iter(()))
+
+
+def _clip(values: Mapping[str, str], folder: Path, origin: str) -> Clip | None:
+    if not (label := cells.name(values.get("label", ""))):
+        return None
+    if plain(values.get("audio", "")) in cells.ABSENT:
+        raise ValueError("it has a label but no audio. Give the file in every row, or delete the row.")
+    path = cells.path(values["audio"], folder)
+    start, end, duration = (cells.seconds(values.get(role, "")) for role in ("start", "end", "duration"))
+    if duration is not None:
+        end = (start or 0) + duration
+    if end is not None and end <= (start or 0):
+        raise ValueError(
+            f"the span from {start or 0:g} to {end:g} s ends before it starts. Correct the times."
+        )
+    channel = cells.channel(values.get("channel", ""))
+    name = Path(os.path.relpath(path, folder)).as_posix()
+    if start or end:
+        name += f"#{start or 0.0}-{end or ''}"
+    if channel:
+        name += f"@{channel}"
+    speaker, sex = cells.speaker(values.get("speaker", "")), cells.SEXES.get(plain(values.get("sex", "")))
+    return Clip(
+        name,
+        OWN,
+        path,
+        label,
+        speaker,
+        sex,
+        start,
+        end,
+        channel,
+        cells.split(values.get("split", "")),
+        origin,
+    )
