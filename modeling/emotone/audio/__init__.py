@@ -3,5 +3,15 @@
 from emotone.audio.finding import find_audio
 from emotone.audio.recording import Recording, Source, read_audio, read_spans
 from emotone.audio.samples import SAMPLING_RATE, Waveform
+from emotone.audio.trimming import trim_silence
 
-__all__ = ["SAMPLING_RATE", "Recording", "Source", "Waveform", "find_audio", "read_audio", "read_spans"]
+__all__ = [
+    "SAMPLING_RATE",
+    "Recording",
+    "Source",
+    "Waveform",
+    "find_audio",
+    "read_audio",
+    "read_spans",
+    "trim_silence",
+]

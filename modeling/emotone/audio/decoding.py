@@ -1,11 +1,13 @@
 """Files to blocks of samples, through PyAV."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
+from av.stream import Disposition
 
+from emotone.audio.completeness import promised_size
 from emotone.audio.samples import BLOCK_SECONDS, Block, check_channels, checked_rate, to_float
 from emotone.errors import EmotoneError
 
@@ -15,35 +17,100 @@ OPTIONS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
 # These say everything in their header. Probing further costs more than decoding a short clip.
 SELF_DESCRIBING = (b"RIFF", b"RF64", b"fLaC", b"ID3", b"\xff\xfb", b"\xff\xf3")
 MAX_BLOCK_VALUES = 1 << 21
+PIPE_BLOCK_SECONDS = 0.25
+SLACK_BYTES = 64  # some writers count their header wrongly
+CUT = "the file is cut short: {}. Copy or download it again."
 
 
-def decode(file: BinaryIO) -> Iterator[Block]:
-    head = file.read(64)
-    file.seek(0)
-    if not head:
+class Pipe:
+    """Hands PyAV what has arrived, without waiting for more."""
+
+    def __init__(self, file: Any) -> None:
+        self._read = getattr(file, "read1", file.read)
+        self.interruption: BaseException | None = None
+
+    def read(self, size: int) -> bytes:
+        try:
+            return b"" if self.interruption else bytes(self._read(size))
+        except KeyboardInterrupt as interruption:  # PyAV's callback would print it and carry on
+            self.interruption = interruption
+            return b""
+
+
+def decode(file: BinaryIO, size: int | None) -> Iterator[Block]:
+    """Blocks of the default audio track. A pipe has no `size`, and gives short blocks as they arrive."""
+    if size is not None:
+        yield from _decode(file, _inspect(file, size), BLOCK_SECONDS)
+        return
+    pipe = Pipe(file)
+    try:
+        yield from _decode(pipe, {"probesize": "32"}, PIPE_BLOCK_SECONDS)
+    finally:
+        if pipe.interruption:
+            raise pipe.interruption
+
+
+def _inspect(file: BinaryIO, size: int) -> dict[str, str]:
+    """Refuse a file that is plainly not whole, and choose how to open the rest."""
+    if not size:
         raise EmotoneError("the file is empty. Record or copy it again.")
+    if (promised := promised_size(file, size)) > size + SLACK_BYTES:
+        raise EmotoneError(CUT.format(f"it has {size:,} of {promised:,} bytes"))
+    file.seek(0)
+    head = file.read(32)
+    file.seek(0)
     if head.startswith(b"version https://git-lfs"):
         raise EmotoneError("this is a Git LFS pointer, not audio. Run `git lfs pull` in its repository.")
-    options = OPTIONS | ({"probesize": "32"} if head.startswith(SELF_DESCRIBING) else {})
+    return {"probesize": "32"} if head.startswith(SELF_DESCRIBING) else {}
+
+
+def _decode(file: Any, options: dict[str, str], block_seconds: float) -> Iterator[Block]:
     try:
-        with av.open(file, "r", container_options=options, metadata_errors="ignore") as container:
-            yield from _blocks(container)
-    except av.FFmpegError as error:
-        raise EmotoneError(
-            "this is not audio in a known format, or it is damaged. Copy it again, or convert it to wav."
-        ) from error
+        with av.open(file, "r", container_options=OPTIONS | options, metadata_errors="ignore") as container:
+            yield from _gather(_frames(container), block_seconds)
+    except (av.FFmpegError, ValueError) as error:
+        cure = (
+            "Convert it to wav, or pass it as a file."
+            if isinstance(file, Pipe)
+            else "Copy it again, or convert it to wav."
+        )
+        raise EmotoneError(f"this is not audio in a known format, or it is damaged. {cure}") from error
 
 
-def _blocks(container: InputContainer) -> Iterator[Block]:
-    if not container.streams.audio:
+def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
+    if not (tracks := container.streams.audio):
         raise EmotoneError("the file has no audio track. Export it again with its sound.")
-    fifo, kind, full = av.AudioFifo(), None, 0
-    for frame in container.decode(container.streams.audio[0]):
-        if (this := (frame.sample_rate, frame.layout.nb_channels, frame.format.name)) != kind:
+    track = next((track for track in tracks if track.disposition & Disposition.default), tracks[0])
+    if track.codec_context is None:
+        raise EmotoneError("the audio is in a codec that cannot be decoded. Convert it to wav.")
+    decoder = track.codec_context
+    decoder.thread_count = 1
+    packets = damaged = samples = 0
+    for packet in container.demux(track):
+        packets += 1
+        try:
+            frames = decoder.decode(packet)
+        except av.InvalidDataError:  # a stray tag or a dropped frame, which players skip too
+            damaged += 1
+            continue
+        for frame in frames:
+            samples += frame.samples
+            yield frame
+    if damaged > 2 + packets // 100 or (damaged and not samples):
+        raise EmotoneError(f"{damaged:,} of its {packets:,} packets are damaged. Copy or download it again.")
+    if container.format.name == "flac" and samples < (track.duration or 0):
+        raise EmotoneError(CUT.format(f"it has {samples:,} of {track.duration:,} samples"))
+
+
+def _gather(frames: Iterator[av.AudioFrame], block_seconds: float) -> Iterator[Block]:
+    """Join frames inside FFmpeg: an array for each would cost more than decoding it."""
+    fifo, kind, full = av.AudioFifo(), None, 0.0
+    for frame in frames:
+        if (this := (frame.sample_rate, frame.layout, frame.format.name)) != kind:
             yield from _drain(fifo)
-            fifo, kind = av.AudioFifo(), this
-            check_channels(kind[1])
-            full = min(BLOCK_SECONDS * checked_rate(kind[0]), MAX_BLOCK_VALUES // kind[1])
+            fifo, kind, channels = av.AudioFifo(), this, frame.layout.nb_channels
+            check_channels(channels)
+            full = min(block_seconds * checked_rate(frame.sample_rate), MAX_BLOCK_VALUES // channels)
         frame.pts = None
         fifo.write(frame)
         if fifo.samples >= full:

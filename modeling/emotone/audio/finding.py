@@ -5,10 +5,11 @@ from pathlib import Path
 
 from emotone.errors import EmotoneError
 
-EXTENSIONS = frozenset(
-    ".3gp .3gpp .aac .ac3 .aif .aifc .aiff .amr .au .avi .awb .caf .flac .flv .gsm .m4a .m4b .m4v .mka .mkv "
-    ".mov .mp3 .mp4 .mpga .oga .ogg .opus .rf64 .sph .w64 .wav .wave .weba .webm .wma .wmv .wv".split()
-)
+ENDINGS = """
+.3gp .3gpp .aac .ac3 .aif .aifc .aiff .amr .au .avi .awb .caf .flac .flv .gsm .m4a .m4b .m4v .mka .mkv
+.mov .mp3 .mp4 .mpga .oga .ogg .opus .rf64 .sph .w64 .wav .wave .weba .webm .wma .wmv .wv
+"""
+EXTENSIONS = frozenset(ENDINGS.split())
 
 
 def find_audio(folder: str | os.PathLike[str]) -> list[Path]:

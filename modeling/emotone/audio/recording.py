@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from numbers import Real
 from pathlib import Path
@@ -30,15 +31,21 @@ MIX = None
 
 
 class Recording:
-    """Nothing is read until `blocks` is iterated. `sampling_rate` is for a bare array, which has none."""
+    """Nothing is read until `blocks` is iterated.
 
-    def __init__(self, source: Source, sampling_rate: int | None = None) -> None:
+    `sampling_rate` is for a bare array, which has none. `number` names an input that has no name.
+    """
+
+    def __init__(self, source: Source, sampling_rate: int | None = None, number: int | None = None) -> None:
         self._content, self._rate = _unwrap(source, sampling_rate)
-        if isinstance(self._content, str | os.PathLike):
-            self.name = os.fsdecode(self._content)
-        else:
-            encoded = isinstance(self._content, bytes | bytearray | memoryview)
-            self.name = str(getattr(self._content, "name", "the bytes" if encoded else "the input"))
+        self.path = os.fsdecode(self._content) if isinstance(self._content, str | os.PathLike) else None
+        self._nameless = "the input" if number is None else f"the input at index {number}"
+        self.is_pipe = False
+        self.fraction_read = 0.0
+
+    @property
+    def name(self) -> str:
+        return self.path or str(getattr(self._content, "name", self._nameless))
 
     def blocks(self, channels: Sequence[int | None] | None = (MIX,)) -> Iterator[list[Waveform]]:
         """Blocks of each channel asked for (from 1; `MIX` for their mean), or of every one for `None`."""
@@ -62,16 +69,19 @@ class Recording:
         content = self._content
         if isinstance(content, bytes | bytearray | memoryview):
             content = io.BytesIO(content)
-        if not isinstance(content, str | os.PathLike) and not hasattr(content, "read"):
+        if self.path is None and not hasattr(content, "read"):
             yield from _array_blocks(content, self._rate)
             return
         from emotone.audio.decoding import decode  # PyAV takes a while to load, and arrays do without it
 
-        if isinstance(content, str | os.PathLike):
-            with Path(content).open("rb") as file:
-                yield from decode(file)
-        else:
-            yield from decode(content)
+        if "\0" in (self.path or ""):
+            raise EmotoneError("this is not a path. Pass a file's content as bytes.")
+        with nullcontext(content) if self.path is None else Path(self.path).open("rb") as file:
+            self.is_pipe = not (hasattr(file, "seekable") and file.seekable())
+            size = None if self.is_pipe else file.seek(0, os.SEEK_END)
+            for block in decode(file, size):
+                self.fraction_read = file.tell() / size if size else 0.0
+                yield block
 
 
 def read_audio(source: Source, *, sampling_rate: int | None = None, channel: int | None = None) -> Waveform:

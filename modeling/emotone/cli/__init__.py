@@ -10,6 +10,8 @@ from emotone.errors import EmotoneError
 from emotone.text import printable
 
 COMMANDS: list[str] = [
+    "predict",
+    "models",
 ]
 
 

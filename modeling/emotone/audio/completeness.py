@@ -1,0 +1,100 @@
+"""How long a file's container says it is. Decoders read a cut file as a shorter one, and say nothing."""
+
+from typing import BinaryIO, Literal
+
+MAX_CHUNKS = 4_096
+MAX_OGG_PAGE = 65_307
+# What sox, arecord, GStreamer and FFmpeg write as a wav's length when they write to a pipe.
+UNKNOWN_WAV_SIZES = (range(0x7FFF_0000, 0x8000_1000), range(0xFFFF_0000, 1 << 32))
+
+
+def promised_size(file: BinaryIO, size: int) -> int:
+    """The bytes that the container says the file has at least; 0 if it does not say."""
+    head = _read(file, 0, 128)
+    if head.startswith(b"RIFF"):
+        return _wav(file, size)
+    if head.startswith(b"RF64"):
+        promised = _number(head[20:28], "little")
+        return promised if promised < 1 << 62 else 0
+    if head.startswith(b"FORM"):
+        return _number(head[4:8])
+    if head.startswith(b"OggS"):
+        return _ogg(file, size)
+    if head.startswith(b"\x1a\x45\xdf\xa3"):
+        return _matroska(head)
+    if head[4:8] == b"ftyp":
+        return _mp4(file, size)
+    if head.startswith((b"ID3", b"\xff")):
+        return _mp3(file, head)
+    return 0
+
+
+def _wav(file: BinaryIO, size: int) -> int:
+    position = 12
+    for _ in range(MAX_CHUNKS):
+        if position + 8 > size:
+            break
+        header = _read(file, position, 8)
+        length = _number(header[4:], "little")
+        if header.startswith(b"data"):
+            return 0 if any(length in sizes for sizes in UNKNOWN_WAV_SIZES) else position + 8 + length
+        position += 8 + length + length % 2
+    return 0
+
+
+def _mp4(file: BinaryIO, size: int) -> int:
+    position = 0
+    for _ in range(MAX_CHUNKS):
+        header = _read(file, position, 16)
+        length = _number(header[:4])
+        length = _number(header[8:]) if length == 1 else length
+        if length < 8:
+            break
+        position += length
+        if position >= size:  # phones append data of their own, so only the boxes of the sound count
+            return position if header[4:8] in (b"mdat", b"moov", b"moof") else 0
+    return 0
+
+
+def _ogg(file: BinaryIO, size: int) -> int:
+    start = max(size - MAX_OGG_PAGE, 0)
+    tail = _read(file, start, MAX_OGG_PAGE)
+    if (page := tail.rfind(b"OggS\0")) < 0:
+        return 0
+    segments = _number(tail[page + 26 : page + 27])
+    return start + page + 27 + segments + sum(tail[page + 27 : page + 27 + segments])
+
+
+def _matroska(head: bytes) -> int:
+    before, segment, rest = head.partition(b"\x18\x53\x80\x67")
+    if not rest:
+        return 0
+    width = 9 - rest[0].bit_length()
+    unknown = (1 << 7 * width) - 1  # a browser's recorder does not know the length
+    length = _number(rest[:width]) & unknown
+    return 0 if length == unknown else len(before + segment) + width + length
+
+
+def _mp3(file: BinaryIO, head: bytes) -> int:
+    tag = 0
+    if head.startswith(b"ID3"):
+        tag = 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(head[6:10])))
+    frame = _read(file, tag, 52)
+    for offset in (13, 21, 36):
+        if (
+            frame[offset : offset + 4] in (b"Xing", b"Info")
+            and _number(frame[offset + 4 : offset + 8]) & 3 == 3
+        ):
+            return _number(
+                frame[offset + 12 : offset + 16]
+            )  # some encoders count the tag, so it is not added
+    return 0
+
+
+def _read(file: BinaryIO, position: int, count: int) -> bytes:
+    file.seek(position)
+    return file.read(count)
+
+
+def _number(data: bytes, order: Literal["big", "little"] = "big") -> int:
+    return int.from_bytes(data, order)

@@ -1,0 +1,193 @@
+"""`emotone predict`"""
+
+import io
+import sys
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from emotone.cli.progress import Progress
+from emotone.errors import EmotoneError
+from emotone.text import printable
+
+if TYPE_CHECKING:
+    from emotone.inference import Recognizer
+    from emotone.inference.rows import Rows
+    from emotone.inference.windows import Outcome
+
+PIPE = "-"
+PICTURES = (".png", ".svg", ".pdf", ".jpg")
+
+
+class Format(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+class Channels(StrEnum):
+    mix = "mix"
+    split = "split"
+
+
+def predict(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Recordings, folders, or - for a pipe.")
+    ],
+    model: Annotated[str, typer.Option(help="A bundled name, a folder or a Hub id.")] = "seteab-r4",
+    form: Annotated[
+        Format | None, typer.Option("--format", help="A table, unless --output implies another.")
+    ] = None,
+    labels: Annotated[str | None, typer.Option(metavar="A,B", help="Choose only between these.")] = None,
+    timeline: Annotated[bool, typer.Option("--timeline", help="Also give each segment.")] = False,
+    channels: Annotated[Channels, typer.Option(help="Split scores each side of a call.")] = Channels.mix,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw one recording.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write rows here; resumes.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most cores to use.")] = None,
+    device: Annotated[str, typer.Option(help="cpu, or a torch device such as cuda.")] = "cpu",
+    int8: Annotated[bool, typer.Option("--int8", help="Run the hybrid with 8-bit weights.")] = False,
+) -> None:
+    """Tell the emotion in recordings."""
+    from emotone.inference import Recognizer
+    from emotone.inference.rows import FORMATS
+
+    files, bad_folders = _list_files(paths)
+    form = form or (
+        Format.table if output is None else Format.csv if output.suffix.lower() == ".csv" else Format.jsonl
+    )
+    _check(files, form, plot, output)
+    chosen = None if labels is None else [label.strip() for label in labels.split(",") if label.strip()]
+    recognizer = Recognizer(model, jobs, device=device, int8=int8, labels=chosen)
+    rows = FORMATS[form](recognizer.labels, timeline, channels == Channels.split)
+
+    waiting, write = (
+        (files, _open_screen(rows))
+        if output is None
+        else _open_archive(output, rows, recognizer, int8, files)
+    )
+    counts = Counter[str]()
+
+    def report(file: str, outcome: "Outcome") -> None:
+        if isinstance(outcome, EmotoneError):
+            print(f"error: {printable(str(outcome))}", file=sys.stderr)
+        elif plot:
+            _save_plot(plot, recognizer, file, outcome)
+        counts["failed" if isinstance(outcome, EmotoneError) else "scored"] += 1
+
+    for folder, error in bad_folders.items():
+        if output is None:
+            write(rows.outcome(folder, error))
+        report(folder, error)
+    if files == [PIPE]:
+        _follow_pipe(recognizer, rows, write, report)
+    else:
+        _score_files(recognizer, rows, waiting, write, report)
+    if output:
+        print(
+            f"{counts['scored']:,} scored, {counts['failed']:,} failed, "
+            f"{len(files) - len(waiting):,} already done. The rows are in {printable(str(output))}.",
+            file=sys.stderr,
+        )
+    if counts["failed"]:
+        raise typer.Exit(1)
+
+
+def _list_files(paths: list[str]) -> tuple[list[str], dict[str, EmotoneError]]:
+    from emotone.inference.inputs import several
+
+    files: list[str] = []
+    bad_folders = {}
+    for path in paths:
+        try:
+            files += map(str, (path != PIPE and several(path)) or [path])
+        except EmotoneError as error:
+            bad_folders[path] = error
+    return files, bad_folders
+
+
+def _check(files: list[str], form: Format, plot: Path | None, output: Path | None) -> None:
+    if PIPE in files and (len(files) > 1 or plot or output):
+        raise EmotoneError("A pipe (-) is read once, and alone. Leave out other paths, --plot and --output.")
+    if output and form == Format.table:
+        raise EmotoneError("--output takes jsonl or csv, which can be resumed. Redirect a table with >.")
+    if plot and len(files) > 1:
+        raise EmotoneError(f"--plot draws one recording, and {len(files)} were given. Give one.")
+    if plot and plot.suffix.lower() not in PICTURES:
+        raise EmotoneError(
+            f"{plot}: the kind of picture is not known. End its name in {', '.join(PICTURES)}."
+        )
+    if plot and plot.exists():
+        raise EmotoneError(f"{plot} already exists. Choose another name, or delete it.")
+
+
+def _open_screen(rows: "Rows") -> Callable[[str], None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    header = [rows.header()]
+
+    def write(text: str) -> None:
+        if text:
+            print(header.pop() if header else "", text, sep="", end="", flush=True)
+
+    return write
+
+
+def _open_archive(
+    output: Path, rows: "Rows", recognizer: "Recognizer", int8: bool, files: list[str]
+) -> tuple[list[str], Callable[[str], None]]:
+    from emotone.export import weights_sha256
+    from emotone.inference.archive import Archive
+
+    archive = Archive(output, rows, weights_sha256(recognizer.folder) + " int8" * int8)
+    files[:] = dict.fromkeys(files)
+    return archive.resume(files), archive.append
+
+
+def _score_files(
+    recognizer: "Recognizer",
+    rows: "Rows",
+    files: list[str],
+    write: Callable[[str], None],
+    report: Callable[..., None],
+) -> None:
+    with closing(Progress(len(files))) as progress:
+        outcomes = recognizer.predict_each(
+            files,
+            channels="split" if rows.split else "mix",
+            timeline=rows.timeline,
+            on_block=lambda recording: progress.reading(recording.path, recording.fraction_read),
+        )
+        with closing(outcomes):
+            for file, outcome in zip(files, outcomes, strict=True):
+                write(rows.outcome(file, outcome))
+                progress.finished(file)
+                report(file, outcome)
+
+
+def _follow_pipe(
+    recognizer: "Recognizer", rows: "Rows", write: Callable[[str], None], report: Callable[..., None]
+) -> None:
+    """With --timeline each segment is written as soon as it is final; the overall row comes at the end."""
+    (outcome,) = recognizer.predict_each(
+        [sys.stdin.buffer],
+        channels="split" if rows.split else "mix",
+        timeline=rows.timeline,
+        on_segment=(lambda channel, segment: write(rows.segment(PIPE, channel, segment)))
+        if rows.timeline
+        else None,
+    )
+    write(rows.after_segments(PIPE, outcome))
+    report(PIPE, outcome)
+
+
+def _save_plot(plot: Path, recognizer: "Recognizer", file: str, predictions: Any) -> None:
+    from emotone.files import atomic
+    from emotone.inference.pictures import draw_recording
+
+    with atomic(plot) as draft:
+        draw_recording(recognizer, file, predictions).savefig(draft, dpi=120)

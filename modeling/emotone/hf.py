@@ -1,0 +1,94 @@
+"""Importing this registers emotone's models with the Auto classes and `pipeline("audio-classification")`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from emotone.audio import SAMPLING_RATE, Recording
+from emotone.errors import EmotoneError, needs_extra
+from emotone.inference.inputs import predict_all, several, unwrap
+from emotone.inference.results import Prediction
+from emotone.inference.scoring import Scorer
+from emotone.inference.windows import Job
+
+with needs_extra("torch", "emotone.hf"):
+    import numpy as np
+    import torch  # noqa: F401 (transformers imports without it, and fails later)
+    from transformers import AutoConfig, AutoFeatureExtractor, AutoModelForAudioClassification
+    from transformers.pipelines import PIPELINE_REGISTRY, _resolve_impl
+    from transformers.pipelines.audio_classification import AudioClassificationPipeline
+
+    from emotone.inference.torch_engine import TorchEngine, prepare
+    from emotone.models import FAMILIES
+
+TASK = "audio-classification"
+DEFAULT_BATCH_SIZE = 16
+
+
+class EmotionPipeline(AudioClassificationPipeline):
+    """The stock pipeline's results, through the decoding and windows that `Recognizer` uses.
+
+    It gives every label unless `top_k` is set. A bare array is 16 kHz unless `sampling_rate` is given.
+    """
+
+    def __init__(self, *args: Any, top_k: int | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, top_k=top_k, **kwargs)
+        prepare(self.model)
+
+    def _sanitize_parameters(self, **options: Any) -> Any:  # type: ignore[override]
+        known = ("top_k", "function_to_apply", "sampling_rate")
+        if options.get("function_to_apply") not in (None, "softmax", "none"):
+            raise EmotoneError("An emotone model's labels exclude each other. Use 'softmax' or 'none'.")
+        if options.get("top_k") is not None and options["top_k"] < 1:
+            raise EmotoneError(f"top_k is {options['top_k']}. Give 1 or more, or None for every label.")
+        return {}, {}, {name: options[name] for name in known if name in options}
+
+    def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
+        """`[{"label", "score"}, ...]` for a recording; a list of those for a list or a folder.
+
+        As in the stock pipeline, a generator or a dataset gives an iterator.
+        """
+        options = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
+        sources = several(inputs)
+        results = self._classify([inputs] if sources is None else sources, batch_size, **options)
+        if sources is None:
+            return next(results)
+        return list(results) if isinstance(sources, Sequence) or hasattr(sources, "dtype") else results
+
+    def _classify(
+        self, sources: Any, batch_size: int | None, sampling_rate: int = SAMPLING_RATE, **options: Any
+    ) -> Iterator[list[dict[str, Any]]]:
+        config = self.model.config
+        job = Job(Scorer(TorchEngine(self.model, self.feature_extractor), config.labels, config.trim_silence))
+        recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(sources))
+        for outcome in predict_all(job, recordings, batch_size or self._batch_size or DEFAULT_BATCH_SIZE, 1):
+            yield _ranked(unwrap(outcome)[0], **options)
+
+
+def _ranked(
+    prediction: Prediction, top_k: int | None = None, function_to_apply: str | None = None
+) -> list[dict[str, Any]]:
+    ranked = sorted(prediction.scores.items(), key=lambda item: -item[1])[:top_k]
+    if function_to_apply == "none":  # the models' logits are log-probabilities
+        ranked = [(label, float(np.log(max(score, 1e-38)))) for label, score in ranked]
+    return [{"label": label, "score": score} for label, score in ranked]
+
+
+def _register() -> None:
+    for model_type, (config_class, extractor_class, model_class) in FAMILIES.items():
+        AutoConfig.register(model_type, config_class, exist_ok=True)
+        AutoFeatureExtractor.register(config_class, extractor_class, exist_ok=True)
+        AutoModelForAudioClassification.register(config_class, model_class, exist_ok=True)
+
+    # `register_pipeline` would take over other people's models, and write itself into their configs.
+    task = PIPELINE_REGISTRY.supported_tasks[TASK]
+    previous: Any = _resolve_impl(task["impl"])
+
+    class ChoosePipeline(previous):  # type: ignore[misc]
+        def __new__(cls, model: Any, *args: Any, **kwargs: Any) -> Any:
+            chosen = EmotionPipeline if model.config.model_type in FAMILIES else previous
+            return chosen(model, *args, **kwargs)
+
+    task["impl"] = ChoosePipeline
+
+
+_register()

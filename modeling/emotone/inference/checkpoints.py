@@ -1,0 +1,84 @@
+"""Finding a checkpoint by name, folder or Hub id, and refusing one that is not whole."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from emotone.errors import EmotoneError, needs_extra
+
+DEFAULT_MODEL = "seteab-r4"
+BUNDLED = Path(__file__).parent.parent / "checkpoints"
+CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+WEIGHTS, GRAPH = "model.safetensors", "model.onnx"
+FORMAT_VERSION = 1  # as in models/, which cannot be imported without torch
+
+Model = str | os.PathLike[str]
+
+
+def bundled_names() -> list[str]:
+    return sorted(config.parent.name for config in BUNDLED.glob(f"[!.]*/{CONFIG}"))
+
+
+def checkpoint_path(model: Model = DEFAULT_MODEL) -> str:
+    """The folder of a whole checkpoint, from a bundled name, a folder or a Hub id.
+
+    A bundled name wins over a folder of the same name: write `./seteab-r4` for the folder.
+    """
+    name = os.fspath(model)
+    if isinstance(model, str) and name in bundled_names():
+        folder = BUNDLED / name
+    elif not (folder := Path(name).expanduser()).is_dir():
+        folder = _download(name, maybe_hub_id=isinstance(model, str))
+    if (folder / "trained.safetensors").exists() and not (folder / WEIGHTS).exists():
+        with needs_extra("torch", f"The model {name}"):
+            from emotone.inference.assembly import assemble
+
+            folder = assemble(folder)
+    read_config(folder)
+    for part in (PREPROCESSOR, WEIGHTS):
+        if not (folder / part).is_file():
+            raise EmotoneError(f"{folder}: the checkpoint lacks {part}. Copy or download it again.")
+    return str(folder)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """config.json, with its labels in order under `labels`."""
+    try:
+        config: dict[str, Any] = json.loads((folder / CONFIG).read_bytes())
+        if config["format_version"] > FORMAT_VERSION:
+            raise EmotoneError(
+                f"{folder}: the checkpoint has format {config['format_version']}, and this emotone reads up "
+                f"to {FORMAT_VERSION}. Upgrade emotone."
+            )
+        return config | {"labels": [config["id2label"][str(i)] for i in range(len(config["id2label"]))]}
+    except FileNotFoundError as error:
+        raise EmotoneError(
+            f"{folder}: there is no {CONFIG}, so this is not a checkpoint. Give the output folder of a "
+            "finished `emotone train` or `emotone adapt`."
+        ) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise EmotoneError(
+            f"{folder}: {CONFIG} is damaged, or is not an emotone model's ({error!r}). Copy it again."
+        ) from error
+
+
+def _download(name: str, maybe_hub_id: bool) -> Path:
+    choices = f"Give a checkpoint's folder, a Hub id or a bundled name ({', '.join(bundled_names())})."
+    # A mistyped path such as runs/frist must not be sent to the Hub.
+    if (
+        not maybe_hub_id
+        or name.count("/") != 1
+        or name.startswith((".", "/", "~"))
+        or Path(name).parent.is_dir()
+    ):
+        raise EmotoneError(f"{name}: there is no such model. {choices}")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=[CONFIG, PREPROCESSOR, WEIGHTS, GRAPH]))
+    except Exception as error:  # the client raises its own errors, its transport's and the system's
+        raise EmotoneError(
+            f"{name}: this is not a folder, and the Hub did not give it ({type(error).__name__}). {choices} "
+            "For a private repository, run `hf auth login`."
+        ) from error

@@ -1,0 +1,118 @@
+"""The interface for applications."""
+
+from collections.abc import Callable, Generator, Iterable, Sequence, Sized
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emotone.audio import Recording, Source
+from emotone.errors import EmotoneError
+from emotone.inference.checkpoints import DEFAULT_MODEL, Model, checkpoint_path, read_config
+from emotone.inference.cores import available_cores
+from emotone.inference.engines import open_onnx, open_torch
+from emotone.inference.inputs import predict_all, several, unwrap
+from emotone.inference.results import Segment
+from emotone.inference.scoring import Scorer, Vector
+from emotone.inference.streams import Encoding, Stream
+from emotone.inference.windows import Channels, Job, Outcome, predict_together
+
+MAX_DEFAULT_THREADS = 4  # decoding holds Python's lock for part of its time, so more gain little
+CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 256
+
+
+class Recognizer:
+    """Tells the emotion in recordings. One can be shared between threads, forked and pickled.
+
+    Args:
+        model: a bundled name, a checkpoint's folder or a Hub id.
+        threads: the most cores that one call uses. For a model on torch this sets torch's own count.
+        device: `"cpu"`, or a torch device such as `"cuda"`.
+        int8: run the hybrid's backbones with 8-bit weights. The small models would gain nothing, and stay.
+        labels: the emotions to choose between. `no_voice` is always among them.
+    """
+
+    def __init__(
+        self,
+        model: Model = DEFAULT_MODEL,
+        threads: int | None = None,
+        *,
+        device: str = "cpu",
+        int8: bool = False,
+        labels: Sequence[str] | None = None,
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise EmotoneError(f"threads is {threads}. Give 1 or more.")
+        self._reopen = partial(Recognizer, model, threads, device=device, int8=int8, labels=labels)
+        self.folder = Path(checkpoint_path(model))
+        config, cores, device = read_config(self.folder), available_cores(), str(device)
+        self._threads = min(threads or MAX_DEFAULT_THREADS, cores)
+        self._batch_size = 1
+        engine = (
+            open_onnx(
+                self.folder,
+            )
+            if device == "cpu"
+            else None
+        )
+        if engine is None:
+            engine = open_torch(self.folder, device, int8, threads, cores)
+            self._batch_size = CPU_BATCH_SIZE if device == "cpu" else GPU_BATCH_SIZE
+            self._threads = 1 if device == "cpu" else self._threads  # torch has its own
+        self.scorer = Scorer(engine, config["labels"], bool(config.get("trim_silence")), labels)
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.scorer.labels)
+
+    def predict(self, inputs: Any, sampling_rate: int | None = None, *, channels: Channels = "mix") -> Any:
+        """A `Prediction` for a path, bytes, an array or a `datasets` row; a list for a list or a folder.
+
+        A bare array needs `sampling_rate`. With `channels="split"`, each recording gives a list with one
+        prediction for each channel. A bad recording raises `EmotoneError`; `predict_each` goes on past it.
+        """
+        if (sources := several(inputs)) is None:
+            job = Job(self.scorer, channels, read_ahead=self._threads > 1)
+            found = unwrap(predict_together(job, [Recording(inputs, sampling_rate)])[0])
+            return found if channels == "split" else found[0]
+        outcomes = self.predict_each(sources, sampling_rate, channels=channels)
+        return [found if channels == "split" else found[0] for found in map(unwrap, outcomes)]
+
+    def predict_each(
+        self,
+        sources: Iterable[Source],
+        sampling_rate: int | None = None,
+        *,
+        channels: Channels = "mix",
+        timeline: bool = False,
+        on_block: Callable[[Recording], None] | None = None,
+        on_segment: Callable[[int | None, Segment], None] | None = None,
+    ) -> Generator[Outcome, None, None]:
+        """For each recording in turn, its predictions (one, or one a channel) or its `EmotoneError`.
+
+        `timeline` makes the segments in the same pass, and calls `on_segment(channel, segment)` as each is
+        final. `on_block(recording)` is called as reading advances. Both may be called from other threads.
+        """
+        if (listed := several(sources)) is None:
+            listed = [sources]
+        job = Job(self.scorer, channels, timeline, self._threads > 1, False, on_block, on_segment)
+        alone = isinstance(listed, Sized) and len(listed) == 1
+        recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(listed))
+        return predict_all(job, recordings, self._batch_size, 1 if alone else self._threads)
+
+    def embed(self, inputs: Any, sampling_rate: int | None = None) -> Vector:
+        """The vector that the classifier reads: `(width,)`, or `(recordings, width)` for a list."""
+        if (sources := several(inputs)) is None:
+            return np.asarray(self.predict(inputs, sampling_rate).embedding)
+        return np.array(
+            [unwrap(outcome)[0].embedding for outcome in self.predict_each(sources, sampling_rate)]
+        )
+
+    def stream(self, sampling_rate: int, encoding: Encoding = "pcm16") -> Stream:
+        """A stream for one connection. `encoding` says how to read chunks that are bytes."""
+        return Stream(self.scorer, sampling_rate, encoding)
+
+    def __reduce__(self) -> tuple[Callable[[], "Recognizer"], tuple[()]]:
+        # A session cannot be pickled, so a worker process opens the model again.
+        return self._reopen, ()

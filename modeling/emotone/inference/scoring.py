@@ -1,0 +1,64 @@
+"""Waveforms to probabilities: an engine, plus the trimming and the choice of labels around it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emotone.audio import SAMPLING_RATE, Waveform, trim_silence
+from emotone.errors import EmotoneError
+
+NO_VOICE = "no_voice"
+WINDOW = 15 * SAMPLING_RATE
+"""The most samples that a model is given at once."""
+
+Vector = NDArray[np.floating]
+
+
+class Scored(NamedTuple):
+    probabilities: Vector
+    embedding: Vector
+
+
+Engine = Callable[[Sequence[Waveform]], list[Scored]]
+
+
+class Scorer:
+    """`labels` always ends in `no_voice`. With `chosen`, the other emotions' share goes to those named."""
+
+    def __init__(
+        self, engine: Engine, labels: list[str], trims: bool, chosen: Sequence[str] | str | None = None
+    ) -> None:
+        self.engine, self.trims = engine, trims
+        emotions = [label for label in labels if label != NO_VOICE]
+        kept = emotions if chosen is None else _choose(chosen, emotions)
+        self.labels = [*kept, NO_VOICE]
+        self._has_no_voice = NO_VOICE in labels
+        self._columns = None if self.labels == labels else [labels.index(label) for label in kept]
+        self.silence: Vector = np.eye(len(self.labels))[-1]
+
+    def __call__(self, waveforms: Sequence[Waveform]) -> list[Scored]:
+        if self.trims:
+            waveforms = [trim_silence(waveform) for waveform in waveforms]
+        results = self.engine(waveforms)
+        if not all(np.isfinite(result.probabilities).all() for result in results):
+            raise EmotoneError("the model gave NaN: its weights are damaged. Train or download it again.")
+        if self._columns is None:
+            return results
+        return [Scored(self._restrict(probabilities), embedding) for probabilities, embedding in results]
+
+    def _restrict(self, probabilities: Vector) -> Vector:
+        no_voice = float(probabilities[-1]) if self._has_no_voice else 0.0
+        kept = probabilities[self._columns].astype(np.float64) + 1e-300
+        return np.append(kept / kept.sum() * (1 - no_voice), no_voice)
+
+
+def _choose(chosen: Sequence[str] | str, emotions: list[str]) -> list[str]:
+    names = {name.strip() for name in chosen.split(",")} if isinstance(chosen, str) else set(chosen)
+    names.discard(NO_VOICE)
+    if not names or not names <= set(emotions):
+        unknown = ", ".join(repr(name) for name in sorted(names - set(emotions)))
+        cause = f"The model does not say {unknown}" if unknown else "No emotion was named"
+        raise EmotoneError(f"{cause}. Choose labels from: {', '.join(emotions)}.")
+    return [label for label in emotions if label in names]

@@ -1,0 +1,92 @@
+"""Live audio, fed in chunks."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from emotone.audio import Waveform
+from emotone.audio.samples import BLOCK_SECONDS, Downmix, Resampler, channels_first, checked_rate, to_float
+from emotone.errors import EmotoneError
+from emotone.inference.results import Segment
+from emotone.inference.scoring import Scorer
+from emotone.inference.timeline import Timeline
+
+Encoding = Literal["pcm16", "mulaw"]
+UPDATE_SECONDS = 0.5
+
+
+class Stream:
+    """One connection's audio. Make it with `Recognizer.stream`, and feed it from one thread at a time.
+
+    `feed` and `flush` give each final segment once, in order. After every half second of audio `feed` adds
+    provisional ones (`final=False`) for the time since, which replace those that it gave before.
+    """
+
+    def __init__(self, scorer: Scorer, sampling_rate: int, encoding: Encoding) -> None:
+        if encoding not in ("pcm16", "mulaw"):
+            raise EmotoneError(f"The encoding {encoding!r} is not known. Use 'pcm16' or 'mulaw'.")
+        self._scorer, self._rate, self._encoding = scorer, checked_rate(sampling_rate), encoding
+        self._position = 0
+        self._restart()
+
+    def feed(self, chunk: Any) -> list[Segment]:
+        """Take an array of samples, or raw mono bytes in the stream's encoding. Any length will do."""
+        if isinstance(chunk, bytes | bytearray | memoryview):
+            samples = self._decode(bytes(chunk))
+        else:
+            samples = self._mix(np.asarray(chunk) if isinstance(chunk, list) else chunk)
+        if len(samples):
+            self._waiting.append(samples.copy())  # audio callbacks reuse their buffer
+            self._waiting_length += len(samples)
+        if self._waiting_length < UPDATE_SECONDS * self._rate:
+            return []
+        return self._advance(last=False) + self._timeline.provisional()
+
+    def flush(self) -> list[Segment]:
+        """Finish the audio so far. The stream can be fed again, and its clock runs on."""
+        segments = self._advance(last=True)
+        self._restart()
+        return segments
+
+    def _restart(self) -> None:
+        self._timeline = Timeline(self._scorer, self._position)
+        self._resample, self._downmix = Resampler(self._rate), Downmix()
+        self._waiting: list[Waveform] = []
+        self._waiting_length = 0
+        self._odd_byte = b""
+        self._channels: int | None = None
+
+    def _advance(self, last: bool) -> list[Segment]:
+        samples = np.concatenate([np.zeros(0, np.float32), *self._waiting])
+        self._waiting, self._waiting_length = [], 0
+        segments = []
+        step = BLOCK_SECONDS * self._rate
+        for start in range(0, max(len(samples), 1), step):
+            ends = last and start + step >= len(samples)
+            block = self._resample(samples[start : start + step], ends)
+            self._position += len(block)
+            segments += self._timeline.feed(block, last=ends)
+        return segments
+
+    def _mix(self, chunk: Any) -> Waveform:
+        array = channels_first(chunk)
+        # A chunk with fewer samples than channels looks transposed; the chunks before it tell which is which.
+        if np.ndim(chunk) == 2 and len(array) != self._channels == array.shape[1]:
+            array = array.T
+        mixed = self._downmix(to_float(array))
+        self._channels = len(array) if array.size else self._channels
+        return mixed
+
+    def _decode(self, data: bytes) -> Waveform:
+        if self._encoding == "mulaw":
+            return to_float(_expand_mu_law(np.frombuffer(data, np.uint8)))
+        data = self._odd_byte + data
+        self._odd_byte = data[len(data) // 2 * 2 :]
+        return to_float(np.frombuffer(data, "<i2", count=len(data) // 2))
+
+
+def _expand_mu_law(codes: np.ndarray) -> np.ndarray:
+    """G.711: each inverted byte holds a sign, three bits of exponent and four of mantissa."""
+    bits = (~codes).astype(np.int16)
+    magnitude = ((((bits & 0x0F) << 3) + 0x84) << ((bits >> 4) & 7)) - 0x84
+    return np.where(bits & 0x80, -magnitude, magnitude)
