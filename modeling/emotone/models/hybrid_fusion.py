@@ -172,8 +172,8 @@ class Fusion(nn.Module):
             acoustic, acoustic_lengths = projected[1]
             if self.cross_attention is None:
                 # The sum of two projections is one projection of the concatenation.
-                frames = min(hidden.shape[1], acoustic.shape[1])
-                hidden, lengths = hidden[:, :frames] + acoustic[:, :frames], lengths.minimum(acoustic_lengths)
+                # Whisper has as many frames as Wav2Vec2, or one more.
+                hidden, lengths = hidden[:, : acoustic.shape[1]] + acoustic, acoustic_lengths
             else:
                 valid = valid_frames(acoustic, acoustic_lengths)
                 if output_attentions:

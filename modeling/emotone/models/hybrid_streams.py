@@ -14,7 +14,6 @@ from torch.nn import functional
 from .configuration_hybrid import HybridConfig
 from .hybrid_frames import clear_padding, sliding_windows, valid_frames
 from .hybrid_kernels import Kernels
-from .log_mel import HOP
 
 
 def self_attention(module: Any, hidden: Tensor, valid: Tensor, kernels: Kernels) -> Tensor:
@@ -84,7 +83,7 @@ class AcousticStream(nn.Module):
             return (total + normalised(hidden, self.width)) / len(self.layers_read), lengths
         return torch.cat([hidden, total], dim=2) if self.carries_sum else hidden, lengths
 
-    def finish(self, state: Tensor, lengths: Tensor, kernels: Kernels) -> Tensor:
+    def finish(self, state: Tensor, lengths: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
         """Run the layers that train."""
         hidden = state[..., : self.width]
         total = state[..., self.width :] if self.carries_sum else torch.zeros_like(hidden)
@@ -94,7 +93,8 @@ class AcousticStream(nn.Module):
             if index in self.layers_read:
                 total = total + normalised(hidden, self.width)
             hidden = self._layer(layer, hidden, valid, kernels, dropout)
-        return clear_padding((total + normalised(hidden, self.width)) / len(self.layers_read), lengths)
+        mean = (total + normalised(hidden, self.width)) / len(self.layers_read)
+        return clear_padding(mean, lengths), lengths
 
     def _layer(self, layer: Any, hidden: Tensor, valid: Tensor, kernels: Kernels, dropout: float) -> Tensor:
         def attention(inputs: Tensor) -> Tensor:
@@ -180,9 +180,8 @@ class SemanticStream(nn.Module):
     def frozen_parameters(self) -> Iterator[Tensor]:
         return self.parameters()
 
-    def frozen(self, log_mel: Tensor, samples: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
-        encoder, frames = self.backbone, samples // HOP
-        lengths = (frames + 1) // 2
+    def frozen(self, log_mel: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+        encoder, lengths = self.backbone, (frames + 1) // 2
         hidden = kernels.convolution(encoder.conv1, clear_padding(log_mel, frames))
         hidden = kernels.convolution(encoder.conv2, clear_padding(hidden, frames))
         # The table ends at 30 s. Prediction never gets there, but a training clip may.

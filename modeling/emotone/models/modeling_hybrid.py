@@ -1,6 +1,6 @@
 """The hybrid semantic-acoustic transformer: Wav2Vec2 and Whisper, joined by cross-attention."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -23,6 +23,24 @@ from .modeling_emotone import EmotionHead, EmotionOutput, EmotoneForAudioClassif
 
 # Raise this when the front end or a stream computes something new: it retires cached features.
 FEATURES_VERSION = 1
+
+
+def in_groups(
+    step: Callable[[Tensor, Tensor, Kernels], tuple[Tensor, Tensor]],
+    inputs: Tensor,
+    lengths: Tensor,
+    hop: int,
+    kernels: Kernels,
+) -> tuple[Tensor, Tensor]:
+    """Run a step in the groups that the kernels like. One step of `inputs` spans `hop` samples."""
+    if (groups := kernels.group_clips(lengths * hop)) is None:
+        return step(inputs, lengths, kernels)
+    clips: dict[int, Tensor] = {}
+    for group in groups:
+        frames, counts = step(inputs[group, : lengths[group].max()], lengths[group], kernels)
+        clips |= {index: clip[:count] for index, clip, count in zip(group, frames, counts, strict=True)}
+    ordered = [clips[index] for index in range(len(clips))]
+    return pad_sequence(ordered, batch_first=True), torch.tensor([len(clip) for clip in ordered])
 
 
 class HybridForAudioClassification(EmotoneForAudioClassification):
@@ -69,10 +87,26 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             for parameter in stream.frozen_parameters():
                 parameter.requires_grad_(False)
 
-    def accelerate(self) -> Self:
-        """Prepare for prediction alone, after the weights are final. `train()` undoes it."""
-        self.eval().kernels = inference_kernels(self.head.emotion.weight)
+    def trained_state(self) -> dict[str, Tensor]:
+        """The `state_dict` without what still equals the pretrained backbones."""
+        frozen = {id(weight) for stream in self.streams().values() for weight in stream.frozen_parameters()}
+        state = self.state_dict(keep_vars=True)
+        return {name: tensor.detach() for name, tensor in state.items() if id(tensor) not in frozen}
+
+    def backbones_digest(self) -> str:
+        return " ".join(weights_digest(stream.frozen_parameters()) for stream in self.streams().values())
+
+    def accelerate(self, int8: bool = False) -> Self:
+        """Prepare for prediction on a processor, once the weights are final. `train()` undoes it.
+
+        `int8` needs VNNI or AMX instructions; without them the model stays in float32.
+        """
+        self.eval().kernels = inference_kernels(self.head.emotion.weight, int8)
         return self
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        self.kernels = Kernels()  # packed weights do not follow a move to another device or type
+        return super()._apply(*args, **kwargs)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -114,7 +148,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         for name, stream in self.streams().items():
             frames, counts = features[name].to(self.dtype), lengths[name]
             if isinstance(stream, AcousticStream) and not stream.all_frozen:
-                frames = stream.finish(frames, counts, self.kernels)
+                frames, _ = in_groups(stream.finish, frames, counts, stream.hop, self.kernels)
                 frames, counts = average_frames(frames, counts, self._early_pooling)
             streams[name] = average_frames(frames, counts, self.config.frame_pooling // self._early_pooling)
         pooled, attention = self.fusion(streams, output_attentions)
@@ -161,17 +195,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         """One stream as far as it is frozen. Digital silence gives zeros, which is how the head knows it."""
         stream, samples = self.streams()[name], batch["attention_mask"].sum(dim=1)
         inputs, hop = (batch["input_values"], 1) if name == "acoustic" else (batch["input_features"], HOP)
-        inputs = inputs.to(self.dtype)
-        if (groups := kernels.group_clips(samples)) is None:
-            frames, lengths = stream.frozen(inputs, samples, kernels)
-        else:
-            clips: dict[int, Tensor] = {}
-            for group in groups:
-                longest = int(samples[group].max()) // hop
-                frames, lengths = stream.frozen(inputs[group, :longest], samples[group], kernels)
-                clips |= {i: clip[:length] for i, clip, length in zip(group, frames, lengths, strict=True)}
-            ordered = [clips[index] for index in range(len(clips))]
-            frames, lengths = pad_sequence(ordered, batch_first=True), torch.tensor(list(map(len, ordered)))
+        frames, lengths = in_groups(stream.frozen, inputs.to(self.dtype), samples // hop, hop, kernels)
         audible = batch["input_values"].abs().amax(dim=1) > 0
         frames = clear_padding(frames, lengths * audible)
         return average_frames(frames, lengths, self._early_pooling if stream.all_frozen else 1)

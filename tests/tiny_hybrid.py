@@ -1,0 +1,74 @@
+"""Hybrids on tiny random backbones, saved as the real ones are, so that tests need no download."""
+
+from pathlib import Path
+
+import torch
+from transformers import Wav2Vec2Config, Wav2Vec2ForCTC, WhisperConfig, WhisperForConditionalGeneration
+
+from emotone.models import HybridForAudioClassification
+
+EMOTIONS = ["angry", "disgust", "fear", "happy", "neutral", "sad"]
+
+
+def save_backbones(folder: Path, mel_bands=80, **wav2vec2_options) -> dict:
+    """Save a Wav2Vec2 and a Whisper of different widths, and give a recipe's `model` options for them."""
+    torch.manual_seed(0)
+    wav2vec2 = Wav2Vec2Config(
+        hidden_size=32,
+        num_hidden_layers=5,
+        num_attention_heads=2,
+        intermediate_size=48,
+        conv_dim=[16] * 7,
+        num_conv_pos_embeddings=16,
+        num_conv_pos_embedding_groups=4,
+        initializer_range=0.2,
+        **wav2vec2_options,
+    )
+    whisper = WhisperConfig(
+        d_model=24,
+        num_mel_bins=mel_bands,
+        encoder_layers=4,
+        encoder_attention_heads=2,
+        encoder_ffn_dim=40,
+        decoder_layers=1,
+        decoder_attention_heads=2,
+        decoder_ffn_dim=8,
+        vocab_size=4,
+        init_std=0.2,
+        **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"], 0),
+    )
+    for name, model in (
+        ("w2v2", Wav2Vec2ForCTC(wav2vec2)),
+        ("whisper", WhisperForConditionalGeneration(whisper)),
+    ):
+        jitter(model).save_pretrained(folder / name)
+    return {
+        "acoustic_backbone": str(folder / "w2v2"),
+        "semantic_backbone": str(folder / "whisper"),
+        "acoustic_layers": [2, 3, 4],
+        "semantic_layers": [2, 3],
+        "width": 16,
+    }
+
+
+def jitter(module):
+    """Move every weight off its starting value: a zero bias or an idle branch would hide mistakes."""
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    return module
+
+
+def tiny_hybrid(backbones: dict, labels=EMOTIONS, **options):
+    """A model in evaluation mode, and its extractor."""
+    torch.manual_seed(0)
+    model, extractor = HybridForAudioClassification.from_recipe(backbones | options, labels)
+    jitter(model.fusion)
+    return model.eval(), extractor
+
+
+def save_tiny_hybrid(folder: Path, labels=EMOTIONS, **options) -> Path:
+    """A whole checkpoint, in `folder / "hybrid"`."""
+    for part in tiny_hybrid(save_backbones(folder), labels, **options):
+        part.save_pretrained(folder / "hybrid")
+    return folder / "hybrid"
