@@ -11,7 +11,15 @@ from emotone.text import printable
 
 COMMANDS: list[str] = [
     "predict",
+    "adapt",
+    "evaluate",
+    "compare",
+    "yardstick",
     "models",
+    "train",
+    "export",
+    "publish",
+    "demo",
 ]
 
 

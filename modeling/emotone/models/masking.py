@@ -5,6 +5,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 def frame_mask(frames: Tensor, lengths: Tensor | None) -> Tensor | None:
@@ -19,7 +20,11 @@ def zero_padding(frames: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def mean_over_time(frames: Tensor, mask: Tensor | None) -> Tensor:
-    return frames.mean(1) if mask is None else (frames * mask).sum(1) / mask.sum(1)
+    return (
+        frames.mean(1)
+        if mask is None
+        else (frames * (mask / mask.sum(1, keepdim=True))).sum(1).to(frames.dtype)
+    )
 
 
 def reverse_time(frames: Tensor, lengths: Tensor | None) -> Tensor:
@@ -33,22 +38,14 @@ def reverse_time(frames: Tensor, lengths: Tensor | None) -> Tensor:
 class MaskedBatchNorm(nn.BatchNorm1d):
     """Batch norm over the last dimension, with statistics from real frames alone."""
 
-    weight: nn.Parameter
-    bias: nn.Parameter
-    running_mean: Tensor
-    running_var: Tensor
-
     def forward(self, frames: Tensor, mask: Tensor | None = None) -> Tensor:
-        mean, variance = self.running_mean, self.running_var
-        if self.training:
-            rows = frames.float().flatten(0, -2)
-            real = torch.ones_like(rows[:, :1]) if mask is None else mask.expand(*frames.shape[:-1], 1)
-            real = real.reshape(-1, 1).float()
-            count = real.sum()
-            mean = (rows * real).sum(0) / count
-            variance = ((rows - mean).square() * real).sum(0) / count
-            with torch.no_grad():
-                self.running_mean.lerp_(mean, 0.1)
-                self.running_var.lerp_(variance * count / (count - 1).clamp(min=1), 0.1)
-        scale = self.weight * torch.rsqrt(variance + self.eps)
-        return frames * scale + (self.bias - mean * scale)
+        rows = frames.flatten(0, -2)
+        real = None
+        if self.training and mask is not None:
+            real = mask.expand(*frames.shape[:-1], 1).flatten().nonzero()[:, 0]
+        chosen = rows if real is None else rows.index_select(0, real)
+        learns = self.training and len(chosen) > 1
+        normal = F.batch_norm(chosen, self.running_mean, self.running_var, self.weight, self.bias, learns)
+        return (normal if real is None else torch.zeros_like(rows).index_copy_(0, real, normal)).view_as(
+            frames
+        )

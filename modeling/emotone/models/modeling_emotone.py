@@ -88,6 +88,10 @@ class EmotoneForAudioClassification(EmotonePreTrainedModel):
         """The same as `forward`, from the zero-padded results of `frozen_parts`."""
         raise NotImplementedError
 
+    def __call__(self, *args: Any, cached: Any = None, **kwargs: Any) -> Any:
+        # Distributed and PEFT wrappers pass on calls alone, so `forward_cached` is reached through one.
+        return super().__call__(*args, **kwargs) if cached is None else self.forward_cached(*cached)
+
     def freeze(self) -> None:
         """Mark what does not train; `from_pretrained` forgets it."""
 

@@ -1,5 +1,7 @@
 """SETEAB. Equation numbers are the paper's; tensors are `(batch, time, channels)` throughout."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -31,7 +33,8 @@ class Subsampling(nn.Module):
         self.convolutions = nn.Sequential()
         if config.subsampling >= 2:
             self.convolutions.extend([nn.Conv2d(1, width, KERNEL, 2), nn.ReLU(inplace=True)])
-        if config.subsampling == 4:
+        self.depthwise = config.subsampling == 4
+        if self.depthwise:
             depthwise, pointwise = (
                 nn.Conv2d(width, width, KERNEL, 2, groups=width),
                 nn.Conv2d(width, width, 1),
@@ -41,8 +44,11 @@ class Subsampling(nn.Module):
         self.projection = nn.Linear(subsampled(MEL_BANDS, config.subsampling) * channels, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        channels_last = features[..., None].permute(0, 3, 1, 2)
-        projected: Tensor = self.projection(self.convolutions(channels_last).permute(0, 2, 3, 1).flatten(2))
+        image = features[..., None].permute(0, 3, 1, 2)
+        # The strided depthwise convolution has no fast bfloat16 gradient on CPUs.
+        with torch.autocast("cpu", enabled=False) if self.depthwise else nullcontext():
+            image = self.convolutions[:3](image)
+        projected: Tensor = self.projection(self.convolutions[3:](image).permute(0, 2, 3, 1).flatten(2))
         return projected
 
 
@@ -77,8 +83,8 @@ class SeRes2Block(nn.Module):
 class TemporalFilter(nn.Module):
     """A causal, dilated convolution in `width` groups, each of `expansion` channels to one.
 
-    As shifted products it is several times faster than `Conv1d`. Input channel `j * width + c` feeds
-    output `c`, and `weight[k]` looks `k * dilation` frames back.
+    As a depthwise convolution and a sum it is several times faster than `Conv1d`. Input channel
+    `j * width + c` feeds output `c`, and `weight[k]` looks `k * dilation` frames back.
     """
 
     def __init__(self, width: int, expansion: int, dilation: int) -> None:
@@ -93,12 +99,28 @@ class TemporalFilter(nn.Module):
         nn.init.uniform_(self.bias, -bound, bound)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        groups = hidden.unflatten(-1, self.weight.shape[1:])
-        filtered: Tensor = self.bias
-        for step, weight in enumerate(self.weight.to(hidden.dtype)):
-            delay = step * self.dilation
-            filtered = filtered + F.pad((groups * weight).sum(2), (0, 0, delay, 0))[:, : hidden.shape[1]]
-        return filtered
+        batch, steps, channels = hidden.shape
+        # Folded into rows of `dilation` frames, the convolution is undilated: 50 times faster backwards.
+        row, dilation = (min(self.dilation, steps), 1) if self.training else (1, self.dilation)
+        padded = F.pad(hidden, (0, 0, (KERNEL - 1) * row * dilation + -steps % row, 0))
+        image = padded.view(batch, -1, row, channels).permute(0, 3, 1, 2)
+        weight = self.weight.flip(0).flatten(1).T[:, None, :, None]
+        filtered = F.conv2d(image, weight, dilation=(dilation, 1), groups=channels).permute(0, 2, 3, 1)
+        first, *others = filtered.reshape(batch, -1, *self.weight.shape[1:]).unbind(2)
+        return sum(others, first)[:, -steps:] + self.bias
+
+
+class Dropout(nn.Dropout):
+    """Takes four decisions from each random number: torch's own would be a tenth of a training step."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return frames
+        bits = torch.empty(frames.numel() // 4, dtype=torch.int64, device=frames.device).random_(
+            -(2**63), None
+        )
+        kept = bits.view(torch.int16).view(frames.shape) >= round(self.p * 2**16) - 2**15
+        return frames * (kept.to(frames.dtype) / (1 - self.p))
 
 
 class Teab(nn.Module):
@@ -110,12 +132,12 @@ class Teab(nn.Module):
         self.expand = nn.Linear(config.hidden_size, config.expansion * config.hidden_size)
         self.filter = TemporalFilter(config.hidden_size, config.expansion, dilation)
         self.gate_norm = MaskedBatchNorm(config.hidden_size)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(self, frames: Tensor, mask: Tensor | None) -> Tensor:
         hidden = F.relu(self.expand(self.input_norm(frames)))
         gate = torch.sigmoid(self.dropout(self.gate_norm(F.relu(self.filter(hidden)), mask)))
-        return frames + gate * frames
+        return torch.addcmul(frames, gate, frames)
 
 
 class Fusion(nn.Module):
@@ -158,13 +180,13 @@ class SeteabModel(EmotonePreTrainedModel):
 
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         rate = self.config.subsampling
-        frames = self.subsampling(features)
+        frames = self.subsampling(features).to(features.dtype)
         steps = lengths if lengths is None or rate == 1 else (lengths + 1) // rate - 1
         mask = frame_mask(frames, steps)
         if self.reverse_subsampling is None:
             reverse = reverse_time(frames, steps)
         else:
-            reverse = self.reverse_subsampling(reverse_time(features, lengths))
+            reverse = self.reverse_subsampling(reverse_time(features, lengths)).to(features.dtype)
         if self.se_res2 is not None:
             # One batch, so that the block's batch norms see both directions, in training as in prediction.
             both = self.se_res2(torch.cat([frames, reverse]), None if mask is None else mask.repeat(2, 1, 1))
@@ -201,7 +223,7 @@ class SeteabForAudioClassification(MelForAudioClassification):
         return self.seteab.embed(features, lengths)
 
     def multiply_accumulates(self, frames: int) -> int:
-        """Counted from the layers, since a profiler does not see the shifted products as such."""
+        """Counted from the layers, since a profiler would count padding too."""
         rate, total = self.config.subsampling, 0
         steps = subsampled(frames, rate)
         for name, layer in self.seteab.named_modules():

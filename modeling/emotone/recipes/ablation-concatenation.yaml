@@ -1,0 +1,3 @@
+# The hybrid paper's ablation "Simple Concatenation": both streams, joined frame by frame.
+extends: hybrid
+model: {fusion: concatenation}

@@ -1,0 +1,3 @@
+# The hybrid paper's ablation "Cross-Attention": the whole model.
+extends: hybrid
+model: {fusion: cross_attention}

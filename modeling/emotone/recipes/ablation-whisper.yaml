@@ -1,0 +1,3 @@
+# The hybrid paper's ablation "Whisper ASR Only": the semantic stream alone.
+extends: hybrid
+model: {acoustic_backbone: null}

@@ -1,0 +1,15 @@
+# The hybrid for anyone's data: both backbones frozen and cut short, so each runs once for each clip.
+model:
+  type: emotone_hybrid
+  semantic_backbone: openai/whisper-small
+  semantic_layers: [3, 4, 5, 6]
+  acoustic_backbone: facebook/wav2vec2-base-960h
+  acoustic_layers: [2, 3, 4]
+steps: 2000
+learning_rate: 0.001
+weight_decay: 0.1
+max_gradient_norm: 1
+label_smoothing: 0.1
+class_weights: true
+average_epochs: 3
+augmentation: {crop: 0.5}

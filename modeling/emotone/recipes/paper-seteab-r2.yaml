@@ -1,0 +1,2 @@
+extends: paper-seteab-r4
+model: {subsampling: 2}

@@ -1,0 +1,2 @@
+extends: seteab-r4
+model: {subsampling: 2}

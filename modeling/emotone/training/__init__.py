@@ -1,0 +1,12 @@
+"""Recipes, the Trainer, and runs that end in a checkpoint."""
+
+from emotone.errors import needs_extra
+
+with needs_extra("train", "Training"):
+    from emotone.training.machine import is_main_process
+    from emotone.training.outputs import predict_clips
+    from emotone.training.recipe import Recipe, load_recipe
+    from emotone.training.run import train
+    from emotone.training.trainer import EmotionTrainer
+
+__all__ = ["EmotionTrainer", "Recipe", "is_main_process", "load_recipe", "predict_clips", "train"]

@@ -1,0 +1,113 @@
+"""`emotone adapt`: a run from a trained model, with its score before and after on the same unheard clips."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+
+from emotone.corpora import label_names, take, why_optimistic
+from emotone.errors import EmotoneError
+from emotone.evaluation.heard import Heard
+from emotone.evaluation.labels import match_labels
+from emotone.evaluation.predictions import Predictions, clip_frame
+from emotone.evaluation.records import read_json, write_json
+from emotone.evaluation.tables import markdown_table
+from emotone.inference import NO_VOICE, bundled_names, checkpoint_path
+from emotone.inference.checkpoints import read_config
+from emotone.models import HybridConfig
+from emotone.training.machine import is_main_process
+from emotone.training.outputs import predict_clips
+from emotone.training.recipe import Recipe, load_recipe
+from emotone.training.run import train
+
+REPORT = "adaptation.json"
+
+
+def adaptation_recipe(model: str, name: str | None = None, overrides: Iterable[str] = ()) -> Recipe:
+    """The named recipe, or the one that suits `model`, set to start from it."""
+    config = read_config(Path(checkpoint_path(model)))
+    is_hybrid = config.get("model_type") == HybridConfig.model_type
+    suited = []
+    if name is None:
+        name = "adapt-hybrid" if is_hybrid else "adapt-seteab"
+        if is_hybrid and not config.get("acoustic_backbone"):
+            suited.append("lora=null")
+        if not config.get("detects_voice"):  # a few generated sounds can keep that skill, but not teach it
+            suited.append("mix={}")
+    if model not in bundled_names() and Path(model).expanduser().is_dir():
+        model = str(Path(model).expanduser().resolve())  # so that evaluation finds it from anywhere
+    return load_recipe(name, [*suited, *overrides]).model_copy(update={"base": model})
+
+
+def adapt(recipe: Recipe, splits: Mapping[str, Dataset], output: Path) -> dict[str, Any] | None:
+    """Train, then write and return the comparison with the base; None in all but the main process."""
+    if recipe.base is None:
+        raise EmotoneError(f"Recipe {recipe.name} has no base. Name the model to start from, as base=hybrid.")
+    run = train(recipe, splits, output)
+    if not is_main_process():
+        return None
+    if not (run / REPORT).is_file():
+        write_json(run / REPORT, before_and_after(recipe, splits, run))
+    report: dict[str, Any] = read_json(run / REPORT)
+    return report
+
+
+def before_and_after(recipe: Recipe, splits: Mapping[str, Dataset], run: Path) -> dict[str, Any]:
+    base, emotions = Path(checkpoint_path(str(recipe.base))), read_config(run)["labels"][:-1]
+    split = "test" if recipe.score_test and len(splits.get("test", ())) else "validation"
+    table = take(splits[split], np.flatnonzero(np.isin(label_names(splits[split]), emotions)))
+    if not len(table):
+        raise EmotoneError(
+            f"{run} is trained, but no {split} clip has one of its labels. Add some to score it."
+        )
+    caveats = ["These are the validation clips, which also chose the temperature."] * (split == "validation")
+    if why := why_optimistic(splits["train"], table):
+        caveats.append(f"The score is optimistic, because {why}.")
+    if heard := int(Heard.by(base).mask(table).sum()):
+        caveats.append(f"Both scores are optimistic: the base was trained on {heard} of these clips.")
+
+    after = Predictions.of(clip_frame(table), predict_clips(run, table))
+    names = _in_our_words(read_config(base)["labels"], after.classes)
+    common = [label for label in after.classes if label in names.values() and label != NO_VOICE]
+    report = {"split": split, "after": _scores(after), "before_in_common": None, "after_in_common": None}
+    if len(common) > 1:
+        before = Predictions.of(after.clips, predict_clips(base, table), names)
+        report["before_in_common"] = _scores(before.among(common))
+        report["after_in_common"] = _scores(after.among(common))
+    else:
+        caveats.append("There is no score before: the base knows fewer than two of these labels.")
+    return report | {"caveats": caveats}
+
+
+def _in_our_words(base_labels: list[str], labels: list[str]) -> dict[str, str]:
+    try:
+        return match_labels(base_labels, labels, {})
+    except EmotoneError:  # none in common, which is a reason to adapt
+        return {}
+
+
+def _scores(predictions: Predictions) -> dict[str, Any]:
+    sizes = {"labels": predictions.classes, "clips": len(predictions)}
+    return sizes | predictions.scores() | {"intervals": predictions.intervals()}
+
+
+def report_table(report: dict[str, Any]) -> str:
+    titles = {
+        "before_in_common": "before, on the labels in common",
+        "after_in_common": "after, on the labels in common",
+        "after": "after, on all labels",
+    }
+    rows = [
+        [
+            title,
+            str(len(scores["labels"])),
+            str(scores["clips"]),
+            "{:.1%} ({:.1%} to {:.1%})".format(scores["ua"], *scores["intervals"]["ua"]),
+            f"{scores['wa']:.1%}",
+        ]
+        for key, title in titles.items()
+        if (scores := report[key])
+    ]
+    return markdown_table([f"{report['split']} clips", "labels", "clips", "UA (95% interval)", "WA"], rows)

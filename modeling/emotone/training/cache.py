@@ -1,0 +1,144 @@
+"""The results of a model's frozen parts, on disk, so that each runs once for each clip."""
+
+import hashlib
+import json
+import shutil
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from emotone.audio import SAMPLING_RATE, trim_silence
+from emotone.errors import EmotoneError
+from emotone.files import atomic, cache_folder
+from emotone.models import EmotoneForAudioClassification, FrozenPart
+
+Samples = NDArray[np.float32]
+
+SHARD_SECONDS = 600  # the most work that a kill can lose
+CALL_SECONDS = 30
+LONGEST_PIECE_SECONDS = 20
+
+
+class PartCache:
+    """Shards of raw frames. A shard counts only once its index is in place, and several runs may add some."""
+
+    def __init__(self, part: FrozenPart, variant: str) -> None:
+        self.part = part
+        key = hashlib.sha256(f"{part.identity} {part.dtype} {variant}".encode()).hexdigest()[:24]
+        self.folder = cache_folder("features") / f"{part.name}-{key}"
+        self.dtype = torch.empty(0, dtype=part.dtype).numpy().dtype
+        self.frame_bytes = part.width * self.dtype.itemsize
+        self.places: dict[str, tuple[Path, int, int]] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        for index in sorted(self.folder.glob("[!.]*.json")):
+            shard, spans = index.with_suffix(".frames"), json.loads(index.read_text())
+            size = sum(count for _, count in spans.values()) * self.frame_bytes
+            if shard.is_file() and shard.stat().st_size == size:
+                self.places |= {key: (shard, start, count) for key, (start, count) in spans.items()}
+
+    def frames(self, key: str) -> int:
+        return self.places[key][2]
+
+    def read(self, key: str, first: int = 0, count: int | None = None) -> Tensor:
+        shard, start, total = self.places[key]
+        count = total - first if count is None else min(count, total - first)
+        values = np.fromfile(
+            shard, self.dtype, count * self.part.width, offset=(start + first) * self.frame_bytes
+        )
+        return torch.from_numpy(values).view(count, self.part.width)
+
+    def add(self, clips: Mapping[str, Samples]) -> None:
+        pieces = [
+            (key, piece)
+            for key in sorted(set(clips) - set(self.places), key=lambda key: (len(clips[key]), key))
+            for piece in np.array_split(
+                clips[key], len(clips[key]) // (LONGEST_PIECE_SECONDS * SAMPLING_RATE) + 1
+            )
+        ]
+        if not pieces:
+            return
+        shard = self.folder / f"{uuid.uuid4().hex}.frames"
+        spans: dict[str, tuple[int, int]] = {}
+        written = 0
+        with atomic(shard) as draft, draft.open("wb") as file:
+            for group in by_seconds(pieces, CALL_SECONDS):
+                for (key, _), frames in zip(group, self.part.run([piece for _, piece in group]), strict=True):
+                    file.write(frames.to("cpu", self.part.dtype).numpy().tobytes())
+                    start, count = spans.get(key, (written, 0))
+                    spans[key] = (start, count + len(frames))
+                    written += len(frames)
+        with atomic(shard.with_suffix(".json")) as draft:
+            draft.write_text(json.dumps(spans))
+        self.places |= {key: (shard, start, count) for key, (start, count) in spans.items()}
+
+
+class FeatureCache:
+    """Every frozen part of one model. The key covers the audio, the preprocessing and the weights."""
+
+    def __init__(self, model: EmotoneForAudioClassification, extractor: Any, bfloat16: bool) -> None:
+        self.device, self.bfloat16, self.trims = model.device, bfloat16, model.config.trim_silence
+        self.parts = {
+            # The log-Mel is always computed in float32.
+            part.name: PartCache(part, f"trim={self.trims} bfloat16={bfloat16 and part.name != 'log_mel'}")
+            for part in model.frozen_parts(extractor)
+        }
+
+    def fill(
+        self, seconds: Mapping[str, float], load: Callable[[set[str]], Iterable[tuple[str, Samples]]]
+    ) -> None:
+        """Compute what is missing of the clips in `seconds`. `load` gives waveforms by key."""
+        for cache in self.parts.values():
+            cache.refresh()
+        missing = {key for key in seconds if any(key not in cache.places for cache in self.parts.values())}
+        if not missing:
+            return
+        self._announce({key: seconds[key] for key in missing})
+        with tqdm(total=len(missing), desc="Features", unit="clip", leave=False, disable=None) as progress:
+            for group in by_seconds(load(missing), SHARD_SECONDS):
+                clips = {key: trim_silence(clip) if self.trims else clip for key, clip in group}
+                with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
+                    for cache in self.parts.values():
+                        cache.add(clips)
+                progress.update(len(clips))
+
+    def _announce(self, seconds: Mapping[str, float]) -> None:
+        size = sum(
+            cache.frame_bytes * cache.part.frames_per_second * duration
+            for cache in self.parts.values()
+            for key, duration in seconds.items()
+            if key not in cache.places
+        )
+        folder = cache_folder("features")
+        folder.mkdir(parents=True, exist_ok=True)
+        if size > (free := shutil.disk_usage(folder).free):
+            raise EmotoneError(
+                f"{folder}: the features need {size / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free. "
+                "Make room, or set EMOTONE_CACHE to a folder on a larger disk."
+            )
+        print(
+            f"Caching the features of {len(seconds)} clips: {size / 1e6:,.0f} MB in {folder}", file=sys.stderr
+        )
+
+
+def by_seconds(clips: Iterable[tuple[str, Samples]], seconds: float) -> Iterator[list[tuple[str, Samples]]]:
+    """Consecutive clips, in groups of about that much audio."""
+    group: list[tuple[str, Samples]] = []
+    samples = 0
+    for clip in clips:
+        group.append(clip)
+        samples += len(clip[1])
+        if samples >= seconds * SAMPLING_RATE:
+            yield group
+            group, samples = [], 0
+    if group:
+        yield group

@@ -1,0 +1,163 @@
+"""A clip table as the Trainer reads it: cached frames, a target, and how often each clip is drawn."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from emotone.corpora import column, label_names, survey, take, waveforms
+from emotone.errors import EmotoneError
+from emotone.models import NO_VOICE
+from emotone.training import synthesis
+from emotone.training.cache import FeatureCache, Samples
+from emotone.training.recipe import Source
+
+UNLABELLED = -1
+GENERATED = "generated"
+GENERATED_CLIPS = 600
+NOISES_FOR_COPIES = 120
+# Longer clips are scored on their middle: attention grows with the square of the length.
+LONGEST_SCORED_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Clip:
+    key: str
+    corpus: str
+    target: int
+    seconds: float
+    row: int | None = None  # None for a generated sound
+    seed: int | None = None  # of a generated sound or a degraded copy
+
+
+class Excerpt(NamedTuple):
+    """At most `seconds` of a clip, from `position` (0 to 1) within the room that this leaves."""
+
+    clip: int
+    seconds: float = LONGEST_SCORED_SECONDS
+    position: float = 0.5
+
+
+class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
+    """A target is an index into `emotions`, one past them for `no_voice`, or `UNLABELLED`."""
+
+    def __init__(
+        self,
+        table: Dataset,
+        emotions: Sequence[str],
+        cache: FeatureCache,
+        mix: Mapping[str, Source] | None = None,
+    ) -> None:
+        self.table, unreadable = survey(table)
+        if unreadable:
+            raise EmotoneError("\n".join(unreadable))
+        self.cache, self.mix, self.no_voice = cache, mix or {}, len(emotions)
+        self.clips = self._recorded({label: index for index, label in enumerate([*emotions, NO_VOICE])})
+        self.noise_rows = [clip.row for clip in self.clips if clip.target == self.no_voice]
+        self.noise_rows = self.noise_rows[:: len(self.noise_rows) // NOISES_FOR_COPIES + 1]
+        self.clips += self._generated()
+        self.clips += self._degraded()
+        self.teacher: dict[str, Tensor] = {}
+        cache.fill({clip.key: clip.seconds for clip in self.clips}, self._load)
+        first = next(iter(cache.parts.values()))
+        self.seconds = (
+            np.array([first.frames(clip.key) for clip in self.clips]) / first.part.frames_per_second
+        )
+        self.targets = np.array([clip.target for clip in self.clips])
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, item: int | Excerpt) -> dict[str, Any]:
+        index, seconds, position = item if isinstance(item, Excerpt) else Excerpt(item)
+        clip, features = self.clips[index], {}
+        for name, cache in self.cache.parts.items():
+            count = round(seconds * cache.part.frames_per_second)
+            features[name] = cache.read(
+                clip.key, round(position * max(cache.frames(clip.key) - count, 0)), count
+            )
+        taught = {name: values[clip.row or 0] for name, values in self.teacher.items()}
+        return {"features": features, "labels": torch.tensor(clip.target), **taught}
+
+    def weights(self) -> np.ndarray:
+        """Equal, or in a mix: each corpus gets its share, and its classes get equal parts of that."""
+        if not self.mix:
+            return np.ones(len(self))
+        sizes = Counter((clip.corpus, clip.target) for clip in self.clips)
+        classes = Counter(corpus for corpus, _ in sizes)
+        return np.array(
+            [self._source(c.corpus).share / classes[c.corpus] / sizes[c.corpus, c.target] for c in self.clips]
+        )
+
+    def _source(self, corpus: str) -> Source:
+        return self.mix.get(corpus) or Source()
+
+    def _recorded(self, targets: Mapping[str, int]) -> list[Clip]:
+        columns = (column(self.table, name) for name in ("digest", "corpus", "duration"))
+        labelled = {corpus: source.labelled for corpus, source in self.mix.items()}
+        return [
+            Clip(
+                digest,
+                corpus,
+                targets.get(label if labelled.get(corpus, True) else "", UNLABELLED),
+                seconds,
+                row,
+            )
+            for row, (digest, corpus, seconds, label) in enumerate(
+                zip(*columns, label_names(self.table), strict=True)
+            )
+        ]
+
+    def _generated(self) -> list[Clip]:
+        source = self.mix.get(GENERATED)
+        count = (source.limit or GENERATED_CLIPS) if source and source.share else 0
+        return [
+            Clip(f"{GENERATED}-{synthesis.VERSION}-{seed}", GENERATED, self.no_voice, 3.0, seed=seed)
+            for seed in range(count)
+        ]
+
+    def _degraded(self) -> list[Clip]:
+        """Chosen and seeded by the audio's digest, so that runs on other rows share the cached copies."""
+        noises = "".join(self.clips[row].key for row in self.noise_rows if row is not None)
+        variant = f"degraded-{synthesis.VERSION}-{hashlib.sha256(noises.encode()).hexdigest()[:8]}"
+        shares = {corpus: source.degraded for corpus, source in self.mix.items()}
+        return [
+            replace(clip, key=f"{clip.key}-{variant}", seed=int(clip.key[8:16], 16))
+            for clip in self.clips
+            if clip.row is not None and int(clip.key[-8:], 16) < shares.get(clip.corpus, 0) * 16**8
+        ]
+
+    def _load(self, keys: set[str]) -> Iterator[tuple[str, Samples]]:
+        by_row: dict[int, list[Clip]] = {}
+        noises: list[Samples] | None = None
+        for clip in {clip.key: clip for clip in self.clips if clip.key in keys}.values():
+            if clip.row is None:
+                yield clip.key, synthesis.non_voice(clip.seed or 0)
+            else:
+                by_row.setdefault(clip.row, []).append(clip)
+        wanted = list(by_row.values())
+        for index, waveform in waveforms(take(self.table, by_row)):
+            for clip in wanted[index]:
+                if clip.seed is None:
+                    yield clip.key, waveform
+                    continue
+                if noises is None:
+                    rows = [row for row in self.noise_rows if row is not None]
+                    noises = [noise for _, noise in waveforms(take(self.table, rows))]
+                yield clip.key, synthesis.degrade(waveform, noises, clip.seed)
+
+
+def collate(items: list[dict[str, Any]]) -> dict[str, Any]:
+    clips = {name: [item["features"][name] for item in items] for name in items[0]["features"]}
+    return {
+        "features": {name: pad_sequence(frames, batch_first=True) for name, frames in clips.items()},
+        "lengths": {name: torch.tensor([len(clip) for clip in frames]) for name, frames in clips.items()},
+        **{key: torch.stack([item[key] for item in items]) for key in items[0] if key != "features"},
+    }

@@ -1,0 +1,39 @@
+"""A teacher's outputs as targets. They are model-labelled, and computed once for each clip."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from datasets import Dataset
+
+from emotone.corpora import column, label_names, take
+from emotone.errors import EmotoneError
+from emotone.models import NO_VOICE
+from emotone.training.folder import RunFolder
+from emotone.training.outputs import run_checkpoint
+
+
+def teacher_targets(
+    teacher: str, splits: Mapping[str, Dataset], emotions: list[str]
+) -> dict[str, torch.Tensor]:
+    """`teacher_logits` over these emotions and `teacher_embedding`, for each training row."""
+    if (listing := RunFolder(Path(teacher)).clips).is_file():
+        heard = pd.read_csv(listing, dtype=str).query("split == 'train'")["digest"]
+        if "test" in splits and (leaked := int(heard.isin(column(splits["test"], "digest")).sum())):
+            raise EmotoneError(
+                f"The teacher {teacher} heard {leaked} of these test clips. Train it on the same splits."
+            )
+    table = splits["train"]
+    voiced = np.flatnonzero(np.array(label_names(table)) != NO_VOICE)
+    config, outputs = run_checkpoint(teacher, take(table, voiced))
+    if lacking := sorted(set(emotions) - set(config.emotions)):
+        raise EmotoneError(
+            f"The teacher {teacher} does not know {', '.join(lacking)}. Leave them out of `labels`."
+        )
+    logits = outputs.logits[:, [config.labels.index(emotion) for emotion in emotions]]
+    return {
+        name: torch.zeros(len(table), values.shape[1]).index_copy(0, torch.from_numpy(voiced), values)
+        for name, values in (("teacher_logits", logits), ("teacher_embedding", outputs.embedding))
+    }

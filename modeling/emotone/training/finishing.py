@@ -1,0 +1,48 @@
+"""What is done to the weights after the last epoch: averaging, and the temperature."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers.utils import SAFE_WEIGHTS_NAME
+
+from emotone.training.clips import CachedClips
+
+TEMPERATURES = torch.logspace(-0.5, 1, 121)
+# A pull towards 1 worth a few clips, so that a small validation set cannot choose an extreme.
+PRIOR_CLIPS = 3
+
+
+def average_weights(model: nn.Module, checkpoints: Sequence[Path]) -> None:
+    """Give the model the mean of what these checkpoints trained, batch-norm statistics included."""
+    frozen = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
+    mean = {
+        name: torch.zeros_like(tensor, device="cpu")
+        for name, tensor in model.state_dict().items()
+        if name not in frozen and tensor.is_floating_point()
+    }
+    for checkpoint in checkpoints:
+        weights = load_file(checkpoint / SAFE_WEIGHTS_NAME)
+        for name, tensor in mean.items():
+            tensor += weights[name] / len(checkpoints)
+    model.load_state_dict(mean, strict=False)
+
+
+def fit_temperature(emotion_logits: Tensor, clips: CachedClips) -> float:
+    """The likeliest temperature, with every class of every corpus counting the same."""
+    rows = [row for row, clip in enumerate(clips.clips) if 0 <= clip.target < clips.no_voice]
+    if not rows:
+        return 1.0
+    cells = [(clips.clips[row].corpus, clips.clips[row].target) for row in rows]
+    sizes = Counter(cells)
+    weights = torch.tensor([1 / sizes[cell] / len(sizes) for cell in cells])
+    logits, targets = emotion_logits[rows], torch.from_numpy(clips.targets[rows])
+    losses = torch.stack(
+        [F.cross_entropy(logits / t, targets, reduction="none") @ weights for t in TEMPERATURES]
+    )
+    best = (losses + PRIOR_CLIPS / len(rows) * TEMPERATURES.log().square()).argmin()
+    return round(float(TEMPERATURES[best]), 3)

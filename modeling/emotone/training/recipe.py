@@ -1,0 +1,172 @@
+"""Recipes: YAML files that say how to train, with overrides from the command line."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from emotone.errors import EmotoneError
+
+RECIPES = Path(__file__).parent.parent / "recipes"
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Augmentation(Section):
+    """The probability of each change to a training clip. All but `crop` need a model on the log-Mel."""
+
+    shift: Probability = 0
+    pitch: Probability = 0
+    speed: Probability = 0
+    stretch: Probability = 0
+    masks: Probability = 0
+    crop: Probability = 0
+    tempo: Probability = 0
+    silence: Probability = 0
+    room: Probability = 0
+    noise: Probability = 0
+    band_limit: Probability = 0
+    codec: Probability = 0
+    compression: Probability = 0
+
+
+class Source(Section):
+    """How one corpus takes part in a mix."""
+
+    share: NonNegative = 1
+    limit: Count | None = None
+    labelled: bool = True
+    degraded: Probability = 0
+
+
+class Distillation(Section):
+    teacher: str
+    scores: Probability = 0.5
+    features: NonNegative = 0
+    temperature: Positive = 1
+
+
+class Lora(Section):
+    rank: Count = 8
+    alpha: Positive = 16
+    dropout: Probability = 0.05
+
+
+class Recipe(Section):
+    """docs/training.md explains each key."""
+
+    format_version: Literal[1] = 1
+    name: str = "custom"
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    model: dict[str, Any] = Field(default_factory=dict)
+    base: str | None = None
+    lora: Lora | None = None
+    head_only: bool = False
+
+    labels: list[str] | None = None
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1
+    mix: dict[str, Source] = Field(default_factory=dict)
+    clips_per_epoch: Count | None = None
+    max_seconds: Annotated[float, Field(ge=0.5, le=30)] = 8
+    augmentation: Augmentation = Augmentation()
+
+    epochs: Count | None = None
+    steps: Count = 5000
+    batch_size: Count = 32
+    gradient_accumulation: Count = 1
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    optimizer: Literal["adamw", "adam"] = "adamw"
+    learning_rate: Positive = 1e-3
+    backbone_rate_factor: Positive = 1
+    betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.98)
+    weight_decay: NonNegative = 0.01
+    max_gradient_norm: NonNegative = 0
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    decay_per_epoch: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    label_smoothing: Probability = 0
+    focal_gamma: NonNegative = 0
+    class_weights: bool = False
+    distillation: Distillation | None = None
+
+    patience: Count | None = None
+    monitor: Literal["ua", "loss"] = "ua"
+    average_epochs: Count = 1
+    score_test: bool = True
+    push_to_hub: str | None = None
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def load_recipe(name: str | Path, overrides: Iterable[str] = ()) -> Recipe:
+    """A bundled recipe or a YAML file, with overrides such as `epochs=3` or `model.subsampling=2`."""
+    settings = _read(_locate(str(name), Path()), ())
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise EmotoneError(f"'{override}' is not an override. Write KEY=VALUE, such as epochs=10.")
+        change = _parse(text, f"the override '{override}'")
+        for part in reversed(key.strip().split(".")):
+            change = {part: change}
+        settings = _merge(settings, change)
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        problems = "; ".join(
+            f"{'.'.join(map(str, problem['loc']))}: "
+            + ("there is no such key" if problem["type"] == "extra_forbidden" else problem["msg"])
+            for problem in error.errors()
+        )
+        raise EmotoneError(f"Recipe {name}: {problems}. docs/training.md lists the keys.") from None
+
+
+def _locate(name: str, beside: Path) -> Path:
+    if name in recipe_names():
+        return RECIPES / f"{name}.yaml"
+    if not (beside / name).is_file():
+        raise EmotoneError(
+            f"There is no recipe '{name}'. Give a YAML file, or one of: {', '.join(recipe_names())}."
+        )
+    return (beside / name).resolve()
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path in children:
+        raise EmotoneError(f"{path} extends itself. Remove one 'extends'.")
+    settings = _parse(path.read_bytes(), str(path))
+    if not isinstance(settings, dict):
+        raise EmotoneError(
+            f"{path} is not a recipe. Write lines of 'key: value', such as 'extends: seteab-r4'."
+        )
+    parent = settings.pop("extends", None)
+    inherited = {} if parent is None else _read(_locate(str(parent), path.parent), (*children, path))
+    return _merge(inherited, {"name": path.stem, **settings})
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise EmotoneError(f"{source} is not valid YAML. Mend it, and save it as UTF-8: {error}") from None
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_sections = isinstance(value, dict) and value and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if both_sections else value
+    return merged

@@ -1,0 +1,142 @@
+"""One run, from a recipe and splits to a folder that every interface loads."""
+
+import dataclasses
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+from transformers import EarlyStoppingCallback, PrinterCallback, set_seed
+from transformers.utils.logging import disable_progress_bar
+
+from emotone.corpora import column, describe
+from emotone.errors import EmotoneError
+from emotone.evaluation.metrics import score
+from emotone.evaluation.plots import plot_curves
+from emotone.export import export_onnx
+from emotone.models import FAMILIES, MelForAudioClassification
+from emotone.training.clips import CachedClips
+from emotone.training.distillation import teacher_targets
+from emotone.training.finishing import average_weights, fit_temperature
+from emotone.training.folder import RunFolder
+from emotone.training.outputs import run_clips
+from emotone.training.progress import Progress, history
+from emotone.training.recipe import Recipe
+from emotone.training.schedule import set_schedule, training_arguments
+from emotone.training.selection import select
+from emotone.training.trainer import EmotionTrainer
+
+
+def train(recipe: Recipe, splits: Mapping[str, Dataset], output: str | Path) -> Path:
+    """Train on surveyed splits, or go on from where a run in `output` stopped."""
+    disable_progress_bar()
+    folder = RunFolder(Path(output))
+    splits, emotions = select(recipe, splits)
+    if "validation" not in splits:
+        raise EmotoneError(
+            "No validation clip has a label that is trained on. Give more clips of each label."
+        )
+    if recipe.average_epochs > 1 and (recipe.lora or recipe.patience):
+        raise EmotoneError("average_epochs cannot be combined with lora or patience. Set it to 1.")
+    if not folder.record.is_file():
+        _train(recipe, splits, emotions, folder)
+    else:
+        folder.claim(recipe, splits)
+    return folder.path
+
+
+def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
+    set_seed(recipe.seed)
+    if recipe.base:
+        from emotone.training.adapt import start_from
+
+        return start_from(recipe, emotions)
+    options = dict(recipe.model)
+    if (family := options.pop("type", "seteab")) not in FAMILIES:
+        raise EmotoneError(
+            f"Recipe {recipe.name}: model.type is {family}. Choose one of {', '.join(FAMILIES)}."
+        )
+    config_class, _, model_class = FAMILIES[family]
+    if unknown := sorted(set(options) - {field.name for field in dataclasses.fields(config_class)}):
+        raise EmotoneError(f"Recipe {recipe.name}: {config_class.__name__} has no '{unknown[0]}'. Remove it.")
+    try:
+        return model_class.from_recipe(options, emotions)
+    except (TypeError, ValueError) as error:
+        raise EmotoneError(f"Recipe {recipe.name}, under model: {error}") from error
+
+
+def _train(recipe: Recipe, splits: Mapping[str, Dataset], emotions: list[str], folder: RunFolder) -> None:
+    args = training_arguments(recipe, folder.progress)
+    model, extractor = build_model(recipe, emotions)
+    with args.main_process_first(desc="claiming the folder"):
+        folder.claim(recipe, splits)
+    summary = describe(splits) if args.should_save else {}
+    trainer = EmotionTrainer(
+        model,
+        args,
+        processing_class=extractor,
+        train_dataset=splits["train"],
+        eval_dataset=splits["validation"],
+        recipe=recipe,
+        callbacks=[Progress(), *([EarlyStoppingCallback(recipe.patience)] if recipe.patience else [])],
+    )
+    trainer.remove_callback(PrinterCallback)
+    if recipe.distillation:
+        with args.main_process_first(desc="running the teacher"):
+            trainer.clips.teacher = teacher_targets(recipe.distillation.teacher, splits, emotions)
+    set_schedule(trainer)
+    if (saved := folder.checkpoints()) and args.should_save:
+        print(f"Resuming from {saved[-1]}", file=sys.stderr)
+    trainer.train(resume_from_checkpoint=str(saved[-1]) if saved else None)
+    trainer.accelerator.wait_for_everyone()
+    if args.should_save:
+        _finish(trainer, splits, summary, folder)
+
+
+def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any, folder: RunFolder) -> None:
+    recipe, model, extractor = trainer.recipe, trainer.model, trainer.processing_class
+    if recipe.average_epochs > 1:
+        average_weights(model, folder.checkpoints()[-recipe.average_epochs :])
+    if recipe.lora:
+        from emotone.training.lora import merge_lora
+
+        merge_lora(model, folder.path / "adapter")
+    held_out = {
+        split: CachedClips(splits[split], trainer.emotions, trainer.cache)
+        for split in ("validation", "test")
+        if split in splits and (split == "validation" or recipe.score_test)
+    }
+    logits = run_clips(model, held_out["validation"]).emotion_logits
+    model.config.calibration_temperature = fit_temperature(logits, held_out["validation"])
+    model.save_pretrained(folder.path)
+    extractor.save_pretrained(folder.path)  # type: ignore[union-attr]
+    if isinstance(model, MelForAudioClassification):
+        export_onnx(folder.path, folder.path / "model.onnx")
+    epochs = history(trainer.state)
+    plot_curves(epochs, folder.path / "curves.png")
+    folder.finish(
+        {
+            "recipe": recipe.name,
+            "base": recipe.base,
+            "seed": recipe.seed,
+            "corpora": sorted(set(column(splits["train"], "corpus"))),
+            "data": summary,
+            "epochs": len(epochs),
+            "seconds": round(sum(epoch.get("seconds", 0) for epoch in epochs)),
+            **{split: _metrics(model, clips) for split, clips in held_out.items()},
+            "history": epochs,
+        }
+    )
+
+
+def _metrics(model: Any, clips: CachedClips) -> dict[str, Any]:
+    probabilities = run_clips(model, clips).logits.softmax(-1).numpy()
+    metrics: dict[str, Any] = score(clips.targets, probabilities)
+    corpora = np.array([clip.corpus for clip in clips.clips])
+    if len(names := np.unique(corpora)) > 1:
+        metrics["by_corpus"] = {
+            str(name): score(clips.targets[corpora == name], probabilities[corpora == name]) for name in names
+        }
+    return metrics

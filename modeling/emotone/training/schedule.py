@@ -1,0 +1,61 @@
+"""A recipe as `TrainingArguments`, an optimiser and a learning-rate schedule."""
+
+import math
+from pathlib import Path
+
+import torch
+from torch.optim.lr_scheduler import LambdaLR
+from transformers import TrainingArguments, get_cosine_schedule_with_warmup
+
+from emotone.training.recipe import Recipe
+from emotone.training.trainer import EmotionTrainer
+
+# The range within which `steps` chooses the number of epochs.
+FEWEST_EPOCHS, MOST_EPOCHS = 10, 120
+
+
+def training_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
+    on_cpu = not torch.accelerator.is_available()
+    return TrainingArguments(
+        output_dir=str(folder),
+        seed=recipe.seed,
+        use_cpu=on_cpu,
+        per_device_train_batch_size=recipe.batch_size,
+        per_device_eval_batch_size=recipe.batch_size,
+        gradient_accumulation_steps=recipe.gradient_accumulation,
+        max_grad_norm=recipe.max_gradient_norm,
+        eval_strategy="epoch",
+        logging_strategy="epoch",
+        save_strategy="epoch",
+        save_total_limit=recipe.average_epochs + 1,
+        load_best_model_at_end=recipe.patience is not None,
+        metric_for_best_model=recipe.monitor if recipe.patience else None,
+        restore_callback_states_from_checkpoint=True,
+        dataloader_pin_memory=not on_cpu,
+        disable_tqdm=True,
+        report_to="none",
+    )
+
+
+def set_schedule(trainer: EmotionTrainer) -> None:
+    """Fix the number of epochs, which depends on the data, and build the optimiser for it."""
+    recipe = trainer.recipe
+    per_epoch = math.ceil(len(trainer.get_train_dataloader()) / recipe.gradient_accumulation)
+    epochs = recipe.epochs or min(max(round(recipe.steps / per_epoch), FEWEST_EPOCHS), MOST_EPOCHS)
+    trainer.args.num_train_epochs = epochs
+    groups: dict[tuple[float, float], list[torch.Tensor]] = {}
+    for name, parameter in trainer.model.named_parameters():
+        if parameter.requires_grad:
+            rate = recipe.learning_rate * (recipe.backbone_rate_factor if "backbone" in name else 1)
+            decays = recipe.optimizer == "adam" or parameter.ndim > 1
+            groups.setdefault((rate, recipe.weight_decay * decays), []).append(parameter)
+    optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[recipe.optimizer](
+        [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()],
+        betas=recipe.betas,
+        fused=True,
+    )
+    trainer.optimizer, steps = optimizer, epochs * per_epoch
+    if decay := recipe.decay_per_epoch:
+        trainer.lr_scheduler = LambdaLR(optimizer, lambda step: decay ** (step // per_epoch))
+    else:
+        trainer.lr_scheduler = get_cosine_schedule_with_warmup(optimizer, int(recipe.warmup * steps), steps)

@@ -1,0 +1,64 @@
+"""Which clips and labels of the splits a recipe uses."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from datasets import Dataset, DatasetDict
+
+from emotone.corpora import column, label_names, take
+from emotone.errors import EmotoneError
+from emotone.models import NO_VOICE
+from emotone.training.clips import GENERATED
+from emotone.training.recipe import Recipe, Source
+
+
+def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, list[str]]:
+    """The clips that take part, and the emotions that the model will say."""
+    present = set(column(splits["train"], "corpus"))
+    if absent := [
+        name for name, source in recipe.mix.items() if source.share and name not in {*present, GENERATED}
+    ]:
+        raise EmotoneError(
+            f"The recipe's mix names {', '.join(absent)}, but the data has {', '.join(sorted(present))}. "
+            "Add them to --corpus, or set their share to 0."
+        )
+    train = _fraction(_limited(splits["train"], recipe), recipe)
+    unlabelled = {name for name, source in recipe.mix.items() if not source.labelled}
+    named = zip(label_names(train), column(train, "corpus"), strict=True)
+    found = {label for label, corpus in named if corpus not in unlabelled} - {NO_VOICE}
+    emotions = [label for label in dict.fromkeys(recipe.labels or sorted(found)) if label != NO_VOICE]
+    if unknown := sorted(set(emotions) - found):
+        raise EmotoneError(
+            f"No training clip is {', '.join(unknown)}. Choose `labels` from {', '.join(sorted(found))}."
+        )
+    if len(emotions) < 2:
+        raise EmotoneError(f"The training clips have only the labels {emotions}. Give at least two.")
+    left_out = unlabelled | {name for name, source in recipe.mix.items() if not source.share}
+    chosen = DatasetDict()
+    for split, table in {**splits, "train": train}.items():
+        usable = np.isin(label_names(table), [*emotions, NO_VOICE]) & ~np.isin(
+            column(table, "corpus"), list(left_out)
+        )
+        # A teacher gives a target to the clips that have none.
+        if len(rows := np.flatnonzero(usable | (split == "train" and recipe.distillation is not None))):
+            chosen[split] = take(table, rows)
+    return chosen, emotions
+
+
+def _limited(table: Dataset, recipe: Recipe) -> Dataset:
+    corpora, digests = np.array(column(table, "corpus")), np.array(column(table, "digest"))
+    kept: list[int] = []
+    for corpus in np.unique(corpora):
+        rows, source = np.flatnonzero(corpora == corpus), recipe.mix.get(corpus, Source())
+        # By digest: as good as random, and a smaller limit keeps clips that a larger one has cached.
+        kept += rows[np.argsort(digests[rows])][: source.limit if source.share else 0].tolist()
+    return take(table, sorted(kept))
+
+
+def _fraction(table: Dataset, recipe: Recipe) -> Dataset:
+    """That share of each label, and at least one clip of it."""
+    labels, rng = np.array(column(table, "label")), np.random.default_rng(recipe.seed)
+    by_label = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
+    return take(
+        table, sorted(row for rows in by_label for row in rows[: max(round(len(rows) * recipe.fraction), 1)])
+    )

@@ -1,0 +1,96 @@
+"""Audio that training makes for itself: sounds with no voice in them, and degraded copies of clips."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from scipy import signal
+
+from emotone.audio import SAMPLING_RATE
+from emotone.evaluation.conditions import Room, Samples, add_noise, band_limit, mu_law
+from emotone.evaluation.sounds import SOUNDS, Signal, generate_sound
+
+# Part of the cache's keys: raise it when this file's output changes.
+VERSION = 1
+ROOMS = 48
+
+
+def coloured_noise(samples: int, rng: np.random.Generator) -> Signal:
+    """Noise with a random, smooth spectrum."""
+    octaves = np.log2(np.maximum(np.fft.rfftfreq(samples, 1 / SAMPLING_RATE), 31.25) / 31.25)
+    decibels = np.interp(octaves, np.arange(9), np.cumsum(rng.normal(-2, 6, 9)))
+    noise = np.fft.irfft(np.fft.rfft(rng.normal(size=samples)) * 10 ** (decibels / 20), samples)
+    return np.asarray(noise / noise.std())
+
+
+def gusts(samples: int, rng: np.random.Generator) -> Signal:
+    """Noise that swells and fades, as wind, traffic and machines do."""
+    levels = rng.normal(0, rng.uniform(0, 1), int(samples / SAMPLING_RATE * rng.uniform(0.3, 4)) + 2)
+    swell = np.exp(np.interp(np.linspace(0, len(levels) - 1, samples), np.arange(len(levels)), levels))
+    return np.asarray(coloured_noise(samples, rng) * swell + coloured_noise(samples, rng) * rng.random())
+
+
+def knocks(samples: int, rng: np.random.Generator) -> Signal:
+    """Clicks, steps and bangs."""
+    hits = np.zeros(samples)
+    count = rng.integers(1, 25)
+    hits[rng.integers(samples * 3 // 4, size=count)] = rng.uniform(0.1, 1, count)
+    envelope = signal.lfilter([1], [1, -np.exp(-1 / (SAMPLING_RATE * rng.uniform(0.002, 0.08)))], hits)
+    return np.asarray(coloured_noise(samples, rng) * envelope)
+
+
+def melody(samples: int, rng: np.random.Generator) -> Signal:
+    """A few parts of plucked or held notes, each with a timbre of its own."""
+    music, beat = np.zeros(samples), int(SAMPLING_RATE * rng.uniform(0.1, 0.4))
+    for _ in range(rng.integers(1, 4)):
+        partials = np.arange(1, rng.integers(2, 12))[:, None]
+        strengths = rng.uniform(0.1, 1, partials.shape) / partials ** rng.uniform(0.3, 2)
+        partials = partials ** rng.choice((1, 1, 1.02, 1.4))
+        lowest, decay, attack = (
+            55 * 2 ** rng.uniform(0, 4),
+            rng.choice((0.3, 3, 10)),
+            rng.uniform(0.002, 0.06),
+        )
+        length = beat * int(rng.choice((1, 1, 2, 4)))
+        for start in range(0, samples, length):
+            time = np.arange(min(int(length * 1.3), samples - start)) / SAMPLING_RATE
+            frequencies = partials * lowest * 2 ** (rng.integers(15) / 12)
+            note = (strengths * (frequencies < 7800) * np.sin(2 * np.pi * frequencies * time)).sum(0)
+            envelope = np.minimum(np.minimum(time, time[::-1]) / attack, 1) * np.exp(-decay * time)
+            music[start : start + len(time)] += note * envelope
+    return music
+
+
+def non_voice(seed: int) -> Samples:
+    """One to five seconds of generated sound with no voice in it."""
+    rng = np.random.default_rng([VERSION, 1, seed])
+    makers = (None, None, gusts, knocks, melody, melody)
+    if (maker := makers[seed % len(makers)]) is None:
+        return generate_sound(str(rng.choice(list(SOUNDS))), rng)
+    sound = maker(int(SAMPLING_RATE * rng.uniform(1, 5)), rng)
+    sound = (0.5 * sound / (np.abs(sound).max() + 1e-9)).astype(np.float32)
+    return _room(int(rng.integers(ROOMS)))(sound) if rng.random() < 0.5 else sound
+
+
+def degrade(waveform: Samples, noises: Sequence[Samples], seed: int) -> Samples:
+    """The clip through at least one of a room, noise and a narrow line; sometimes with silence around it."""
+    rng = np.random.default_rng([VERSION, 2, seed])
+    reverberant, noisy, narrow = (rng.random(3) < 0.3) | (np.arange(3) == rng.integers(3))
+    if rng.random() < 0.25:
+        waveform = np.pad(waveform, rng.integers(SAMPLING_RATE, size=2))
+    if reverberant:
+        waveform = _room(int(rng.integers(ROOMS)))(waveform)
+    if noisy:
+        recorded = noises and rng.random() < 0.6
+        noise = noises[rng.integers(len(noises))] if recorded else gusts(2**16, rng).astype(np.float32)
+        waveform = add_noise(waveform, noise, rng.uniform(8, 30), rng)
+    if narrow:
+        waveform = band_limit(waveform, rng.uniform(80, 400), rng.uniform(3200, 6000))
+        if rng.random() < 0.7:
+            waveform = mu_law(waveform * np.float32(rng.uniform(0.05, 0.9) / (np.abs(waveform).max() + 1e-9)))
+    return waveform
+
+
+@cache
+def _room(number: int) -> Room:
+    return Room.random(np.random.default_rng([VERSION, 3, number]))

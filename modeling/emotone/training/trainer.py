@@ -1,0 +1,178 @@
+"""The one Trainer, for every model: cached features in, a loss for each clip out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import EvalPrediction, Trainer, TrainingArguments
+from transformers.trainer_utils import PredictionOutput
+
+from emotone.errors import EmotoneError
+from emotone.evaluation.metrics import score
+from emotone.models import EmotionOutput
+from emotone.training import losses
+from emotone.training.augmentation import Augmenter
+from emotone.training.cache import FeatureCache
+from emotone.training.clips import UNLABELLED, CachedClips, collate
+from emotone.training.machine import tune_process, uses_bfloat16
+from emotone.training.recipe import Augmentation, Recipe
+from emotone.training.sampling import EpochSampler
+
+# Batches are padded to a multiple of this, because every new shape costs a compilation of kernels.
+PADDING_SECONDS = 0.16
+MOST_NOISE_CLIPS = 1000
+
+
+class EmotionTrainer(Trainer):
+    """A `Trainer` that takes the tables of `load_corpus` as they are.
+
+    `args` governs the optimiser, the schedule and saving, as ever. `recipe` adds what they have no key
+    for: the loss, augmentation, the mix of corpora and the precision.
+    """
+
+    loss_is_scaled_for_ga = True
+    model: Any
+
+    def __init__(
+        self,
+        model: Any,
+        args: TrainingArguments,
+        *,
+        processing_class: Any,
+        train_dataset: Dataset | None = None,
+        eval_dataset: Dataset | None = None,
+        recipe: Recipe | None = None,
+        **kwargs: Any,
+    ) -> None:
+        tune_process()
+        self.recipe = recipe or Recipe(seed=args.seed)
+        self.emotions: list[str] = model.config.emotions
+        args.remove_unused_columns, args.label_names = False, ["labels"]
+        # Stated, because a frozen parameter's absent gradient would otherwise be searched for at each step.
+        args.ddp_find_unused_parameters = args.ddp_find_unused_parameters or False
+        kwargs.setdefault("compute_metrics", headline_metrics)
+        super().__init__(
+            model, args, collate, eval_dataset=eval_dataset, processing_class=processing_class, **kwargs
+        )
+        self.bfloat16 = args.bf16 or uses_bfloat16(self.recipe.precision, args.device)
+        was_training = model.training
+        self.cache = FeatureCache(model.eval(), processing_class, self.bfloat16)
+        self.eval_dataset = None if eval_dataset is None else self.cached(eval_dataset)
+        self.class_weights: Tensor | None = None
+        self.augmenter: Augmenter | None = None
+        self.learns_voice = False
+        if train_dataset is not None:
+            self._prepare_training(self.cached(train_dataset, training=True))
+        model.train(was_training)
+        torch.manual_seed(args.seed + args.process_index)
+
+    def cached(self, table: Any, training: bool = False) -> CachedClips:
+        if isinstance(table, CachedClips):
+            return table
+        with self.args.main_process_first(desc="caching features"):
+            return CachedClips(table, self.emotions, self.cache, self.recipe.mix if training else None)
+
+    def _prepare_training(self, clips: CachedClips) -> None:
+        self.train_dataset = self.clips = clips
+        if (clips.targets == UNLABELLED).all() and not self.recipe.distillation:
+            raise EmotoneError(f"No training clip has one of the model's labels: {', '.join(self.emotions)}.")
+        noises = [clip.key for clip in clips.clips if clip.target == clips.no_voice][:MOST_NOISE_CLIPS]
+        self.learns_voice = bool(noises)
+        self.model.config.detects_voice |= self.learns_voice
+        if self.recipe.class_weights:
+            self.class_weights = losses.class_weights(clips.targets, len(self.emotions))
+        if self.recipe.augmentation != Augmentation(crop=self.recipe.augmentation.crop):
+            if "log_mel" not in self.cache.parts:
+                raise EmotoneError(
+                    "This model does not read the log-Mel, so of `augmentation` it takes only `crop`. "
+                    "Remove the other keys, and set `degraded` under `mix` instead."
+                )
+            noise = torch.cat([self.cache.parts["log_mel"].read(key) for key in noises]) if noises else None
+            self.augmenter = Augmenter(self.recipe.augmentation, noise, self.args.device)
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> EpochSampler:
+        return EpochSampler(
+            self.clips, self.recipe, self._train_batch_size, lambda: int(self.state.epoch or 0)
+        )
+
+    def _get_eval_sampler(self, eval_dataset: Any) -> Any:
+        return np.argsort(eval_dataset.seconds, kind="stable").tolist()
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        return super().get_eval_dataloader(None if eval_dataset is None else self.cached(eval_dataset))
+
+    def predict(self, test_dataset: Any, *args: Any, **kwargs: Any) -> PredictionOutput:
+        """Calibrated log-probabilities, in the order of the table's rows."""
+        clips = self.cached(test_dataset)
+        output: Any = super().predict(clips, *args, **kwargs)
+        rows = np.argsort(self._get_eval_sampler(clips))
+        return PredictionOutput(output.predictions[rows], output.label_ids[rows], output.metrics)
+
+    def _get_num_items_in_batch(self, batch_samples: list[Any], device: torch.device) -> int:
+        # Every process has as many, because accelerate evens out the last batches.
+        return sum(len(batch["labels"]) for batch in batch_samples)
+
+    def floating_point_ops(self, inputs: Any) -> int:
+        return 0
+
+    def run_model(self, model: nn.Module, inputs: dict[str, Any]) -> EmotionOutput:
+        features, lengths = dict(inputs["features"]), dict(inputs["lengths"])
+        if model.training and self.augmenter:
+            features["log_mel"], lengths["log_mel"] = self.augmenter(features["log_mel"], lengths["log_mel"])
+        for name, frames in features.items():
+            multiple = round(PADDING_SECONDS * self.cache.parts[name].part.frames_per_second)
+            features[name] = F.pad(frames, (0, 0, 0, -frames.shape[1] % multiple))
+        with torch.autocast(self.args.device.type, torch.bfloat16, self.bfloat16 and model.training):
+            output: EmotionOutput = model(cached=(features, lengths))
+        return output
+
+    def compute_loss(
+        self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        recipe, targets = self.recipe, inputs["labels"]
+        output: Any = self.run_model(model, inputs)
+        voiced = targets != len(self.emotions)
+        labelled = voiced & (targets != UNLABELLED)
+        loss = labelled * losses.focal_loss(
+            output.emotion_logits,
+            targets * labelled,
+            recipe.focal_gamma,
+            self.class_weights,
+            recipe.label_smoothing,
+        )
+        if (taught := recipe.distillation) and "teacher_logits" in inputs:
+            scores = losses.score_distillation(
+                output.emotion_logits, inputs["teacher_logits"], taught.temperature
+            )
+            loss = loss * (1 - taught.scores) + scores * voiced * torch.where(labelled, taught.scores, 1)
+            likeness = losses.feature_distillation(
+                output.embedding[voiced], inputs["teacher_embedding"][voiced]
+            )
+            loss = loss + taught.features * torch.zeros_like(loss).masked_scatter(voiced, likeness)
+        presence = F.binary_cross_entropy_with_logits(output.voice_logit, voiced.float(), reduction="none")
+        total = (loss + presence * self.learns_voice).sum() / (num_items_in_batch or len(targets))
+        if model.training and not total.isfinite():
+            raise EmotoneError(
+                f"The loss became {total.item()} at step {self.state.global_step + 1}. "
+                "Lower learning_rate, or set max_gradient_norm=1 or precision=float32."
+            )
+        return (total, output) if return_outputs else total
+
+    def prediction_step(
+        self, model: nn.Module, inputs: Any, *_: Any, **__: Any
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        inputs = self._prepare_inputs(inputs)
+        with torch.no_grad():
+            loss, output = self.compute_loss(model, inputs, return_outputs=True)
+        return loss, output.logits, inputs["labels"]
+
+
+def headline_metrics(prediction: EvalPrediction) -> dict[str, float]:
+    known = np.asarray(prediction.label_ids) != UNLABELLED
+    if not known.any():
+        return {}
+    scores = score(np.asarray(prediction.label_ids)[known], np.exp(np.asarray(prediction.predictions)[known]))
+    return {name: scores[name] for name in ("ua", "wa", "macro_f1")}
