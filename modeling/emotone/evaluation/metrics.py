@@ -136,8 +136,11 @@ def central_95(resamples: Array) -> list[float]:
 def intervals(
     references: ArrayLike, probabilities: ArrayLike, groups: Sequence[str]
 ) -> dict[str, list[float]]:
-    """95% percentile-bootstrap intervals, drawing whole groups (speakers), whose clips are not independent."""
+    """95% bootstrap intervals, drawing whole groups (speakers), whose clips are not independent."""
     resamples = Counts.of(references, probabilities, groups).resampled().metrics()
+    # Calibration error sums absolute gaps, so noise only raises it: centre its resamples on the estimate.
+    bias = resamples["ece"].mean() - score(references, probabilities)["ece"]
+    resamples["ece"] = np.maximum(resamples["ece"] - bias, 0)
     return {name: central_95(values) for name, values in resamples.items()}
 
 

@@ -1,0 +1,65 @@
+"""`emotone evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn
+from emotone.errors import EmotoneError, needs_extra
+
+
+def evaluate(
+    model: Annotated[
+        str, typer.Argument(help="A bundled name, a folder, or any audio classifier on the Hub.")
+    ],
+    output: Annotated[Path, typer.Option(help="A folder for metrics.json, predictions.csv and report.html.")],
+    data: Data = None,
+    corpus: Corpus = None,
+    audio_column: AudioColumn = None,
+    label_column: LabelColumn = None,
+    speaker_column: SpeakerColumn = None,
+    split: Annotated[
+        str | None,
+        typer.Option(
+            help="train, validation, test or all. By default the data's own test split, or else all."
+        ),
+    ] = None,
+    labels: Annotated[
+        str, typer.Option(metavar="A,B", help="Score only these, and choose between them.")
+    ] = "",
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL_LABEL=DATA_LABEL", help="Count one of the model's labels as the data's."),
+    ] = None,
+    include_training: Annotated[
+        bool, typer.Option("--include-training", help="Also score clips that the model was trained on.")
+    ] = False,
+    device: Annotated[str, typer.Option(help="cpu, or a torch device such as cuda.")] = "cpu",
+) -> None:
+    """Score a model on labelled clips that it was not trained on."""
+    with needs_extra("train", "emotone evaluate"):
+        from emotone.corpora import DataSource, load_data
+        from emotone.corpora.notices import notify
+        from emotone.evaluation.classifier import Classifier
+        from emotone.evaluation.scoring import check_output, evaluate_model
+        from emotone.evaluation.summary import summary_table
+
+    if wrong := [pair for pair in rename or () if "=" not in pair]:
+        raise EmotoneError(f"--rename {wrong[0]} lacks an equals sign. Write MODEL_LABEL=DATA_LABEL.")
+    check_output(output)
+    summary = evaluate_model(
+        Classifier(model, device),
+        load_data(DataSource(data, corpus, audio_column, label_column, speaker_column)),
+        output,
+        split=split,
+        labels=[label.strip() for label in labels.split(",") if label.strip()],
+        renamed=dict(pair.split("=", 1) for pair in rename or ()),
+        include_training=include_training,
+    )
+    print(summary_table(summary))
+    for caveat in summary["caveats"]:
+        notify(caveat)
+    notify(f"Scored {summary['clips']} clips. The report is {output / 'report.html'}")
+    if "unreadable" in summary["left_out"]:
+        raise typer.Exit(1)

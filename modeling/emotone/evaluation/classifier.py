@@ -1,0 +1,131 @@
+"""The model under test: one of ours, or any audio classifier that transformers can load."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soxr
+from datasets import Dataset
+from rich.console import Console
+from rich.progress import track
+
+from emotone.audio import SAMPLING_RATE, Recording, Waveform
+from emotone.corpora import waveforms
+from emotone.errors import EmotoneError
+from emotone.evaluation.locating import locate
+from emotone.evaluation.predictions import Guesses
+from emotone.evaluation.records import read_json
+from emotone.inference import NO_VOICE, Prediction, Recognizer, checkpoint_path
+from emotone.inference.checkpoints import CONFIG, Model, read_config
+from emotone.inference.inputs import predict_all, unwrap
+from emotone.inference.scoring import Scored, Scorer
+from emotone.inference.windows import Job
+
+SHORTEST_INPUT = SAMPLING_RATE // 4  # Wav2Vec2 and its kin fail on a few hundred samples
+
+
+class Classifier:
+    """Gives the answers that users get: through the same windows, whoever made the model.
+
+    The weights load at the first prediction. Until then, `chosen` may name the labels to choose between.
+    """
+
+    def __init__(self, model: Model, device: str = "cpu") -> None:
+        self.model, self.device, self.folder = model, device, locate(model)
+        self.name = self.folder.resolve().name if Path(model).expanduser().is_dir() else str(model)
+        self.chosen: list[str] | None = None
+        config = read_json(self.folder / CONFIG) if (self.folder / CONFIG).is_file() else {}
+        self.is_ours = "model_type" not in config or "format_version" in config
+        if self.is_ours:
+            self.labels: list[str] = read_config(self.folder)["labels"]
+        else:
+            self.labels = self._foreign.labels
+
+    def predict(self, clips: Iterable[Waveform], timeline: bool = False) -> Iterator[Prediction]:
+        if self.is_ours:
+            outcomes = self._recognizer.predict_each(clips, SAMPLING_RATE, timeline=timeline)
+        else:
+            job = Job(Scorer(self._foreign, self.labels, False, self.chosen), timeline=timeline)
+            outcomes = predict_all(job, (Recording(clip, SAMPLING_RATE) for clip in clips), 1, 1)
+        return (unwrap(outcome)[0] for outcome in outcomes)
+
+    def guess(self, clips: Iterable[Waveform], count: int) -> Guesses:
+        console = Console(stderr=True)
+        progress = track(
+            self.predict(clips),
+            "Scoring",
+            count,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        labels = [label for label in self.chosen or self.labels if label != NO_VOICE] + [NO_VOICE]
+        return labels, np.array([[prediction.scores[label] for label in labels] for prediction in progress])
+
+    def guess_table(
+        self, table: Dataset, change: Callable[[int, Waveform], Waveform] | None = None
+    ) -> Guesses:
+        """In the table's order. `change(row, waveform)` alters each clip first."""
+        rows: list[int] = []
+
+        def clips() -> Iterator[Waveform]:
+            for row, waveform in waveforms(table):
+                rows.append(row)
+                yield change(row, waveform) if change else waveform
+
+        labels, probabilities = self.guess(clips(), len(table))
+        return labels, probabilities[np.argsort(rows)]
+
+    @cached_property
+    def _recognizer(self) -> Recognizer:
+        return Recognizer(checkpoint_path(self.folder), device=self.device, labels=self.chosen)
+
+    @cached_property
+    def _foreign(self) -> "ForeignEngine":
+        return ForeignEngine(
+            self.folder if Path(self.model).expanduser().is_dir() else self.model, self.device
+        )
+
+
+class ForeignEngine:
+    """Runs someone else's classifier one clip at a time, since padding changes the answers of many."""
+
+    def __init__(self, model: Model, device: str) -> None:
+        from transformers import AutoFeatureExtractor, AutoModelForAudioClassification
+
+        from emotone.inference.torch_engine import move_to
+
+        try:
+            self.network, report = AutoModelForAudioClassification.from_pretrained(
+                model, output_loading_info=True, trust_remote_code=False, dtype="float32"
+            )
+            self.extractor = AutoFeatureExtractor.from_pretrained(model, trust_remote_code=False)
+        except Exception as error:  # transformers, safetensors and the Hub's client each raise their own
+            raise EmotoneError(
+                f"{model} cannot be loaded as an audio classifier. Give a model that runs in "
+                f'pipeline("audio-classification") without remote code. The cause: {error}'
+            ) from error
+        # Wav2Vec2's mask embedding is used in training alone, and many checkpoints leave it out.
+        if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
+            raise EmotoneError(
+                f"{model} lacks {len(missing)} tensors, such as {missing[0]}, so it answers at random. "
+                "Give a model that was trained and saved as an audio classifier."
+            )
+        move_to(self.network.eval(), device)
+        self.labels = [str(label) for _, label in sorted(self.network.config.id2label.items())]
+
+    def __call__(self, clips: Sequence[Waveform]) -> list[Scored]:
+        return [Scored(self._probabilities(clip), np.zeros(0)) for clip in clips]
+
+    def _probabilities(self, clip: Waveform) -> Any:
+        import torch
+
+        rate = self.extractor.sampling_rate
+        clip = np.pad(clip, (0, max(0, SHORTEST_INPUT - len(clip))))
+        if rate != SAMPLING_RATE:
+            clip = soxr.resample(clip, SAMPLING_RATE, rate)
+        batch = self.extractor(clip, sampling_rate=rate, return_tensors="pt").to(self.network.device)
+        with torch.inference_mode():
+            return self.network(**batch).logits[0].softmax(-1).cpu().numpy()
