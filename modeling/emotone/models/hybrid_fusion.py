@@ -54,6 +54,10 @@ class Standardiser(nn.Module):
         scale = (self.variance + 1e-4).rsqrt()
         return torch.addcmul(-self.mean * scale, features, scale)
 
+    def settle(self) -> None:
+        """Keep the present statistics, however few frames they came from."""
+        self.frames_seen.clamp_(min=FRAMES_TO_FIT_STANDARDISER)
+
     def _fit(self, frames: Tensor) -> None:
         self.frames_seen += len(frames)
         share = len(frames) / self.frames_seen

@@ -1,6 +1,6 @@
 # Only the last linear layer learns, so embeddings and `no_voice` stay exactly as they were. Suits any base.
 base: hybrid
-model: {head_only: true}
+head_only: true
 steps: 300
 batch_size: 16
 learning_rate: 0.003

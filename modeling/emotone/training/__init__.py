@@ -3,10 +3,20 @@
 from emotone.errors import needs_extra
 
 with needs_extra("train", "Training"):
+    from emotone.training.lora import add_lora, load_adapter
     from emotone.training.machine import is_main_process
     from emotone.training.outputs import predict_clips
     from emotone.training.recipe import Recipe, load_recipe
     from emotone.training.run import train
     from emotone.training.trainer import EmotionTrainer
 
-__all__ = ["EmotionTrainer", "Recipe", "is_main_process", "load_recipe", "predict_clips", "train"]
+__all__ = [
+    "EmotionTrainer",
+    "Recipe",
+    "add_lora",
+    "is_main_process",
+    "load_adapter",
+    "load_recipe",
+    "predict_clips",
+    "train",
+]

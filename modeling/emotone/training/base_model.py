@@ -18,12 +18,10 @@ def start_from_base(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
     """The base with a head for these emotions, marked for what the recipe trains, and its extractor."""
     assert recipe.base is not None
     model, extractor = load_model(recipe.base)
-    options = dict(recipe.model)
-    head_only = options.pop("head_only", False)
-    if not isinstance(head_only, bool) or (head_only and recipe.lora):
-        raise EmotoneError(f"Recipe {recipe.name}: set model.head_only to false, or to true with lora=null.")
+    if recipe.head_only and recipe.lora:
+        raise EmotoneError(f"Recipe {recipe.name} has both head_only and lora. Set lora=null.")
     fixed = model.config.to_dict() | {"type": model.config.model_type}
-    if changed := [name for name, value in options.items() if name not in fixed or fixed[name] != value]:
+    if changed := [name for name, value in recipe.model.items() if name not in fixed or fixed[name] != value]:
         raise EmotoneError(
             f"Recipe {recipe.name}: model.{changed[0]} differs from {recipe.base}, whose shape is fixed. "
             "Remove that key, or set base=null to train a new model."
@@ -33,7 +31,7 @@ def start_from_base(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
     for module in model.modules():
         if isinstance(module, Standardiser):
             module.settle()
-    if head_only:
+    if recipe.head_only:
         freeze_all_but_emotions(model)
     return add_lora(model, **recipe.lora.model_dump()) if recipe.lora else model, extractor
 

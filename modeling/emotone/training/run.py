@@ -17,10 +17,12 @@ from emotone.evaluation.metrics import score
 from emotone.evaluation.plots import plot_curves
 from emotone.export import export_onnx
 from emotone.models import FAMILIES, MelForAudioClassification
+from emotone.training.base_model import start_from_base
 from emotone.training.clips import CachedClips
 from emotone.training.distillation import teacher_targets
 from emotone.training.finishing import average_weights, fit_temperature
 from emotone.training.folder import RunFolder
+from emotone.training.lora import merge_lora
 from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress, history
 from emotone.training.recipe import Recipe
@@ -50,9 +52,7 @@ def train(recipe: Recipe, splits: Mapping[str, Dataset], output: str | Path) -> 
 def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
     set_seed(recipe.seed)
     if recipe.base:
-        from emotone.training.adapt import start_from
-
-        return start_from(recipe, emotions)
+        return start_from_base(recipe, emotions)
     options = dict(recipe.model)
     if (family := options.pop("type", "seteab")) not in FAMILIES:
         raise EmotoneError(
@@ -99,10 +99,6 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
     recipe, model, extractor = trainer.recipe, trainer.model, trainer.processing_class
     if recipe.average_epochs > 1:
         average_weights(model, folder.checkpoints()[-recipe.average_epochs :])
-    if recipe.lora:
-        from emotone.training.lora import merge_lora
-
-        merge_lora(model, folder.path / "adapter")
     held_out = {
         split: CachedClips(splits[split], trainer.emotions, trainer.cache)
         for split in ("validation", "test")
@@ -110,6 +106,8 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
     }
     logits = run_clips(model, held_out["validation"]).emotion_logits
     model.config.calibration_temperature = fit_temperature(logits, held_out["validation"])
+    if recipe.lora:
+        model = merge_lora(model, folder.path)
     model.save_pretrained(folder.path)
     extractor.save_pretrained(folder.path)  # type: ignore[union-attr]
     if isinstance(model, MelForAudioClassification):

@@ -1,0 +1,47 @@
+"""`emotone adapt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn
+from emotone.text import printable
+
+
+def adapt(
+    model: Annotated[
+        str, typer.Argument(help="A bundled name, such as hybrid or seteab-r4, a folder or a Hub id.")
+    ],
+    output: Annotated[
+        Path, typer.Option(help="The run's folder. Give it again to resume a run that stopped.")
+    ],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe, such as epochs=10."),
+    ] = None,
+    data: Data = None,
+    corpus: Corpus = None,
+    audio_column: AudioColumn = None,
+    label_column: LabelColumn = None,
+    speaker_column: SpeakerColumn = None,
+    fraction: Annotated[
+        float | None, typer.Option(help="Train on this share of each label's training clips, such as 0.1.")
+    ] = None,
+    recipe: Annotated[
+        str | None, typer.Option(help="A recipe's name or file. By default adapt-hybrid or adapt-seteab.")
+    ] = None,
+) -> None:
+    """Teach a trained model your labels, language or microphones, and score it before and after."""
+    from emotone.corpora import DataSource, load_data, make_splits
+    from emotone.corpora.notices import notify
+    from emotone.training import adapt as adaptation
+
+    changes = [*(overrides or ()), *([] if fraction is None else [f"fraction={fraction}"])]
+    settings = adaptation.adaptation_recipe(model, recipe, changes)
+    source = DataSource(data, corpus, audio_column, label_column, speaker_column)
+    if report := adaptation.adapt(settings, make_splits(load_data(source)), output):
+        print(adaptation.report_table(report))
+        for caveat in report["caveats"]:
+            notify(caveat)
+        print(printable(f"The model is in {output}"))

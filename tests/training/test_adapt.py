@@ -1,0 +1,209 @@
+import json
+import shutil
+import wave
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
+from emotone import Recognizer
+from emotone.cli import app
+from emotone.errors import EmotoneError
+from emotone.inference import load_model
+from emotone.inference.assembly import strip
+from emotone.models import SeteabForAudioClassification
+from emotone.training import load_recipe, synthesis
+from emotone.training.adapt import adaptation_recipe
+from emotone.training.lora import add_lora, load_adapter
+from emotone.training.run import build_model
+from tests.tiny_hybrid import EMOTIONS, save_tiny_hybrid
+
+PITCHES = {"anger": 100, "bored": 700, "sad": 5000}
+QUICK = ["epochs=8", "learning_rate=0.01", "precision=float32", "augmentation={}", "batch_size=7"]
+
+
+def call(label, seed):
+    rng, time = np.random.default_rng(seed), np.arange(6_400) / 16_000
+    tone = np.sin(2 * np.pi * PITCHES[label] * rng.uniform(0.95, 1.05) * time) * (time % 0.2 < 0.1)
+    return (0.5 * tone + rng.normal(0, 0.01, len(time))).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("clips"), []
+    for number, label in enumerate(list(PITCHES) * 20):
+        with wave.open(str(folder / f"{number}.wav"), "wb") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes((call(label, number) * 32_767).astype("<i2").tobytes())
+        rows.append({"audio": f"{number}.wav", "label": label, "speaker": f"s{number // 6}"})
+    pd.DataFrame(rows).to_csv(folder / "clips.csv", index=False)
+    return folder / "clips.csv"
+
+
+@pytest.fixture(scope="module")
+def hybrid(tmp_path_factory):
+    return save_tiny_hybrid(tmp_path_factory.mktemp("base"), calibration_temperature=2.0)
+
+
+@pytest.fixture(scope="module")
+def seteab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seteab")
+    torch.manual_seed(0)
+    options = {"hidden_size": 16, "num_levels": 2, "detects_voice": True}
+    for part in SeteabForAudioClassification.from_recipe(options, ["calm", "tense"]):
+        part.save_pretrained(folder)
+    return folder
+
+
+def adapt(base, manifest, output, *arguments):
+    command = ["adapt", base, "--data", manifest, "--output", output, *QUICK, *arguments]
+    return CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def adapted(hybrid, manifest, tmp_path_factory):
+    run = tmp_path_factory.mktemp("adapted") / "run"
+    return run, adapt(hybrid, manifest, run)
+
+
+def changed(base, run):
+    before, after = (load_file(folder / "model.safetensors") for folder in (base, run))
+    assert before.keys() == after.keys()
+    return {name for name in before if not torch.equal(before[name], after[name])}
+
+
+def probabilities(model, extractor):
+    with torch.no_grad():
+        return model(**extractor([call(label, 99) for label in PITCHES], return_tensors="pt")).logits.exp()
+
+
+def test_an_adapted_hybrid_says_the_new_labels_and_keeps_no_voice(adapted):
+    recognizer = Recognizer(adapted[0])
+    clips = [*(call(label, 1000) for label in PITCHES), np.zeros(8_000, np.float32)]
+    said = [prediction.label for prediction in recognizer.predict(clips, sampling_rate=16_000)]
+    assert said == [*PITCHES, "no_voice"]
+    assert json.loads((adapted[0] / "config.json").read_text())["calibration_temperature"] not in (1.0, 2.0)
+
+
+def test_before_and_after_are_scored_on_the_same_unheard_clips(adapted):
+    run, printed = adapted
+    report, clips = json.loads((run / "adaptation.json").read_text()), pd.read_csv(run / "clips.csv")
+    before, after = report["before_in_common"], report["after_in_common"]
+    assert before["labels"] == after["labels"] == ["anger", "sad"]
+    assert (before["clips"], after["clips"], report["after"]["clips"]) == (8, 8, 12)
+    assert before["ua"] < after["ua"] == 1
+    assert (clips.groupby("speaker")["split"].nunique() == 1).all()
+    assert "before, on the labels in common" in printed and report["caveats"] == []
+
+
+def test_lora_changes_only_the_upper_half_of_wav2vec2(hybrid, adapted):
+    in_backbones = {name for name in changed(hybrid, adapted[0]) if "backbone" in name}
+    assert {".".join(name.split(".")[:5]) for name in in_backbones} == {
+        "acoustic.backbone.encoder.layers.2",
+        "acoustic.backbone.encoder.layers.3",
+    }
+    assert len(in_backbones) == 2 * 6
+    assert not any("standardiser.mean" in name for name in changed(hybrid, adapted[0]))
+
+
+def test_the_adapter_alone_gives_the_merged_model_and_so_does_a_stripped_copy(hybrid, adapted, tmp_path):
+    expected = probabilities(*load_model(adapted[0]))
+    adapter = shutil.copytree(adapted[0] / "adapter", tmp_path / "adapter")
+    model, extractor = load_adapter(hybrid, adapter)
+    assert model.config.labels == [*PITCHES, "no_voice"]
+    torch.testing.assert_close(probabilities(model, extractor), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(probabilities(*load_model(strip(adapted[0], tmp_path / "small"))), expected)
+    assert str(hybrid.parent) not in "".join(file.read_text() for file in adapter.glob("*.json"))
+
+
+def test_an_adapter_is_refused_on_another_model(seteab, adapted):
+    with pytest.raises(EmotoneError, match="does not fit"):
+        load_adapter(seteab, adapted[0] / "adapter")
+
+
+def test_a_finished_run_is_reported_again_and_never_replaced(hybrid, manifest, adapted):
+    run, printed = adapted
+    written = (run / "model.safetensors").stat().st_mtime_ns
+    assert adapt(hybrid, manifest, run) == printed
+    for output in run, hybrid:
+        with pytest.raises(EmotoneError, match="already holds"):
+            adapt(hybrid, manifest, output, "seed=1")
+    assert (run / "model.safetensors").stat().st_mtime_ns == written
+
+
+def test_a_new_head_starts_from_what_the_base_knows(hybrid):
+    model, extractor = build_model(adaptation_recipe(str(hybrid)), ["anger", "bored", "sad"])
+    old = probabilities(*load_model(hybrid))[:, [EMOTIONS.index("angry"), EMOTIONS.index("sad")]]
+    new = probabilities(model.eval(), extractor)[:, [0, 2]]
+    torch.testing.assert_close(new / new.sum(1, keepdim=True), old / old.sum(1, keepdim=True))
+
+
+def test_head_only_moves_one_layer_and_fraction_is_stratified(seteab, manifest, tmp_path):
+    adapt(seteab, manifest, tmp_path, "--recipe", "adapt-head", "--fraction", 0.5, "epochs=2")
+    assert changed(seteab, tmp_path) == {"head.emotion.weight", "head.emotion.bias"}
+    counts = pd.read_csv(tmp_path / "clips.csv").query("split == 'train'")["label"].value_counts()
+    assert counts.to_dict() == dict.fromkeys(PITCHES, 7)
+    report = json.loads((tmp_path / "adaptation.json").read_text())
+    assert report["before_in_common"] is None and "fewer than two" in report["caveats"][0]
+
+
+def test_seteab_adapts_whole_and_practises_no_voice(seteab, manifest, tmp_path):
+    adapt(seteab, manifest, tmp_path, "mix.generated={share: 1, limit: 18}", "max_seconds=1")
+    recognizer = Recognizer(tmp_path)
+    said = recognizer.predict([call(label, 1000) for label in PITCHES], sampling_rate=16_000)
+    assert [prediction.label for prediction in said] == list(PITCHES)
+    noises = recognizer.predict([synthesis.non_voice(seed) for seed in range(100, 112)], sampling_rate=16_000)
+    assert sum(prediction.label == "no_voice" for prediction in noises) >= 9
+    assert (tmp_path / "model.onnx").is_file()
+
+
+def test_the_default_recipe_suits_the_model(hybrid, seteab, tmp_path):
+    whisper_only = save_tiny_hybrid(tmp_path, acoustic_backbone=None, detects_voice=True)
+    chosen = [adaptation_recipe(str(base)) for base in (hybrid, whisper_only, seteab)]
+    assert [(each.name, bool(each.lora), bool(each.mix)) for each in chosen] == [
+        ("adapt-hybrid", True, False),
+        ("adapt-hybrid", False, True),
+        ("adapt-seteab", False, True),
+    ]
+
+
+def test_impossible_requests_are_explained(hybrid, seteab):
+    with pytest.raises(EmotoneError, match="lora=null"):
+        add_lora(load_model(seteab)[0])
+    with pytest.raises(EmotoneError, match=r"model\.width differs"):
+        build_model(adaptation_recipe(str(hybrid), overrides=["model.width=64"]), ["a", "b"])
+    with pytest.raises(EmotoneError, match="fraction"):
+        adaptation_recipe(str(hybrid), overrides=["fraction=10"])
+
+
+@pytest.mark.parametrize(
+    ("name", "streams"),
+    [
+        ("hybrid", ["semantic", "acoustic"]),
+        ("ablation-cross-attention", ["semantic", "acoustic"]),
+        ("ablation-concatenation", ["semantic", "acoustic"]),
+        ("ablation-whisper", ["semantic"]),
+        ("ablation-wav2vec2", ["acoustic"]),
+        ("wav2vec2-probe", ["acoustic"]),
+        ("paper-hybrid", ["semantic", "acoustic"]),
+    ],
+)
+def test_each_hybrid_recipe_builds_its_streams(hybrid, name, streams):
+    recipe, tiny = load_recipe(name), json.loads((hybrid / "config.json").read_text())
+    for stream in streams:
+        assert recipe.model[f"{stream}_backbone"]
+        recipe.model |= {key: tiny[key] for key in (f"{stream}_backbone", f"{stream}_layers")}
+    recipe.model |= {"width": 16, "trainable_layers": min(recipe.model.get("trainable_layers", 0), 2)}
+    model, _ = build_model(recipe, ["a", "b"])
+    assert list(model.streams()) == streams
+    assert (model.fusion.cross_attention is not None) == (len(streams) == 2 and "concat" not in name)
+
+
+def test_baselines_train_as_seteab_does():
+    def training(name):
+        return load_recipe(name).model_dump(exclude={"name", "model"})
+
+    assert training("timnet") == training("ms-senet") == training("seteab-r4")
