@@ -14,7 +14,7 @@ Data = Annotated[
     _option(
         "--data",
         "PATH",
-        "A folder for each label, a manifest (CSV, TSV, JSONL, xlsx), a Hub dataset, or the --corpus's folder.",
+        "A folder for each label, a manifest (CSV, TSV, JSONL, xlsx), a Hub dataset, or a corpus's folder.",
     ),
 ]
 Corpus = Annotated[

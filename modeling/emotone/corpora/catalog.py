@@ -48,7 +48,7 @@ def corpus_named(name: str) -> Corpus:
     if name not in EMOBOX["speakers"]:
         raise EmotoneError(
             f"There is no corpus named {name!r}. Choose from: {', '.join(sorted(CORPORA))}; "
-            f"or, through EmoBox's lists: {', '.join(EMOBOX['speakers'])}. For your own data, give --data alone."
+            f"or, through EmoBox's lists: {', '.join(EMOBOX['speakers'])}. For own data, give --data alone."
         )
     return Corpus(
         name,
@@ -64,7 +64,7 @@ def corpus_named(name: str) -> Corpus:
 
 
 def shared_name(label: str) -> str:
-    """The name that speech models use for a label: `Anger` gives `angry`. Other labels stay, in lower case."""
+    """The name that speech models use for a label: `Anger` gives `angry`. Others stay, in lower case."""
     label = label.strip().lower()
     return str(_LABELS["synonyms"].get(label, label))
 

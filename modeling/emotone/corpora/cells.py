@@ -20,7 +20,7 @@ MAX_NAME_LENGTH = 200
 
 def name(cell: str) -> str | None:
     """A label or a speaker."""
-    text = plain(cell)
+    text = plain(cell).rstrip(". ")
     if len(text) > MAX_NAME_LENGTH or not text.replace("\u200c", "").replace("\u200d", "").isprintable():
         raise ValueError(f"{cell[:40]!r} is too long for a name, or has hidden characters. Type it again.")
     return None if text in ABSENT else text
@@ -55,7 +55,8 @@ def seconds(cell: str) -> float | None:
         if (total := hours * 3600 + minutes * 60 + rest) < MAX_SECONDS:
             return total
     raise ValueError(
-        f"{cell[:40]!r} is not a time in a recording. Write seconds from its start, as 83.5 or 1:23.5."
+        f"{cell[:40]!r} is not a time in a recording. Write seconds from its start, as 83.5 or 1:23.5; "
+        "if the column means something else, rename it."
     )
 
 
@@ -65,7 +66,8 @@ def channel(cell: str) -> int | None:
         return None
     if not (match := re.fullmatch(r"0*([1-9]\d?)([.,]0*)?", text)):
         raise ValueError(
-            f"{cell[:40]!r} is not an audio channel. They count from 1; if the column means something else, rename it."
+            f"{cell[:40]!r} is not an audio channel. They count from 1; "
+            "if the column means something else, rename it."
         )
     return int(match[1])
 

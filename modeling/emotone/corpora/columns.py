@@ -27,8 +27,8 @@ Chosen = Mapping[str, str | None]  # role -> the column that the user named for 
 
 
 def plain(text: str) -> str:
-    """Text without the differences that nobody means: case, spacing and the encoding of accents."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    """Text without the differences that nobody means: case, spacing, and the encoding of letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def is_header(cells: Sequence[str], chosen: Chosen) -> bool:
@@ -68,7 +68,7 @@ def _check_times(table: str, header: Sequence[str], columns: dict[str, int]) -> 
             )
     if "start" in columns and not {"end", "duration"} & set(columns):
         raise EmotoneError(
-            f"{table} has {header[columns['start']]!r}, but no column end or duration. Add one."
+            f"{table} has {header[columns['start']]!r}, but no column end or duration. Add one, or rename it."
         )
 
 

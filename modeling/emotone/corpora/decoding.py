@@ -31,7 +31,7 @@ def waveforms(table: Dataset) -> Iterator[tuple[int, NDArray[np.float32]]]:
 
 
 def survey(table: Dataset) -> tuple[Dataset, list[str]]:
-    """The readable clips, with their `duration` and the `digest` of their samples, and what is wrong with the rest."""
+    """The readable clips, with a `duration` and a `digest` of their samples; and messages about the rest."""
     if "digest" in table.column_names:
         return table, []
     found: dict[int, Measurement] = {}
@@ -76,8 +76,8 @@ class _Memory:
             raise EmotoneError(f"{path}: {error.strerror}. Restore the file, or correct its name.") from error
         keys = [json.dumps([str(path), status.st_size, status.st_mtime_ns, *span]) for span in spans]
         query = "SELECT duration, digest FROM clips WHERE key = ?"
-        measurements = [self.database.execute(query, (key,)).fetchone() for key in keys]
-        if None in measurements:
+        measurements: list[Measurement] = [self.database.execute(query, (key,)).fetchone() for key in keys]
+        if not all(measurements):
             measurements = [
                 (len(waveform) / SAMPLING_RATE, hashlib.sha256(waveform.tobytes()).hexdigest()[:32])
                 for waveform in read_spans(path, spans)
@@ -105,5 +105,5 @@ def _memory() -> Iterator[_Memory]:
             memory.save()
     except (OSError, sqlite3.Error) as error:
         raise EmotoneError(
-            f"{file}: the cache cannot be used ({error}). Delete it, or set EMOTONE_CACHE to a writable folder."
+            f"{file}: the cache cannot be used ({error}). Delete it, or set EMOTONE_CACHE to another folder."
         ) from error

@@ -86,7 +86,7 @@ def listed_clips(name: str, files: list[Path], lists: Lists) -> Iterator[Clip]:
     for key, entry in entries.items():
         # An ending that several listed files share could be any of them.
         own = (ending for ending in _endings(entry.path) if claims[ending] == 1 and ending in by_ending)
-        ending = next(own, None)
+        ending = next(own, ())
         path = by_ending[ending][0] if ending else entry.path
         match = re.search(pattern, key) if (pattern := EMOBOX["speakers"][name]) else None
         speaker = match[1] if match else None

@@ -1,5 +1,6 @@
 """A folder for each label, perhaps within a folder for each split or speaker."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +17,16 @@ from emotone.errors import EmotoneError
 
 
 def read_folder(folder: Path, chosen: Chosen) -> list[Clip]:
-    """The clips of a folder. A `metadata` manifest in it, as the Hub's audio folders have, takes precedence."""
+    """The clips of a folder. A `metadata` manifest in it, as the Hub's audio folders have, comes first."""
     for suffix in SUFFIXES:
         if (manifest := folder / f"metadata{suffix}").is_file():
             return read_manifest(manifest, chosen)
-    files = find_audio(folder)
-    paths = [file.relative_to(folder).parts for file in files]
+    paths = []
+    for file in find_audio(folder):
+        if re.search(r"[\ud800-\udfff]", str(file)):  # a table can hold only valid text
+            notify(f"Left out: {file}: the name is not UTF-8. Rename it.")
+        else:
+            paths.append(file.relative_to(folder).parts)
     inner = sorted({parts[0] for parts in paths if len(parts) > 1})
     if loose := [parts[0] for parts in paths if len(parts) == 1 and inner]:
         notify(f"{folder}: files outside any label's folder, left out: {some(loose)}")
@@ -37,8 +42,8 @@ def read_folder(folder: Path, chosen: Chosen) -> list[Clip]:
         manifests = sorted(file.name for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
         raise EmotoneError(
             f"{folder} {'is a folder, and has no columns to name' if inner else 'has no folders of audio'}. "
-            f"Put each label's clips in a folder of their own, give a manifest ({some(manifests) or 'CSV or xlsx'}), "
-            "or name a public corpus with --corpus."
+            "Put each label's clips in a folder of their own, "
+            f"give a manifest ({some(manifests) or 'CSV or xlsx'}), or name a public corpus with --corpus."
         )
     return _labelled(folder, [parts for parts in paths if len(parts) > 1])
 

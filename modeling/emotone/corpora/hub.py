@@ -7,7 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from datasets import ClassLabel, Dataset, DatasetDict, load_dataset, load_dataset_builder, load_from_disk
+from datasets import (
+    Audio,
+    ClassLabel,
+    Dataset,
+    DatasetDict,
+    load_dataset,
+    load_dataset_builder,
+    load_from_disk,
+)
 from huggingface_hub import snapshot_download
 
 from emotone.corpora.cells import SPLIT_NAMES
@@ -35,20 +43,8 @@ def read_dataset(name: str, chosen: Chosen) -> list[Clip]:
             if load_dataset_builder(repository, config or None).name == "audiofolder":
                 # `datasets` cannot build these without torchcodec; as plain files they need nothing.
                 return read_folder(Path(snapshot_download(repository, repo_type="dataset")), chosen)
-    clips = []
-    for part, table in open_dataset(name).items():
-        if (split := SPLIT_NAMES.get(plain(part))) is None:
-            notify(f"{name}: the split {part!r} is taken as training data.")
-        if len(table):
-            title = f"{name} ({part})"
-            audio = table.column_names[find_columns(title, table.column_names, chosen)["audio"]]
-            home = Path(name).absolute()
-            for clip in read_rows(title, table.column_names, _rows(table, audio), chosen, home):
-                row = clip.origin.rpartition(" ")[2]
-                clips.append(
-                    replace(clip, id=f"{part}/{row}", split=clip.split if split in (None, "train") else split)
-                )
-    return clips
+    parts = open_dataset(name).items()
+    return [clip for part, table in parts if len(table) for clip in _read_part(name, part, table, chosen)]
 
 
 def open_dataset(name: str) -> DatasetDict:
@@ -65,6 +61,21 @@ def plain_rows(table: Dataset) -> Iterator[dict[str, Any]]:
     for batch in table.with_format("arrow").iter(batch_size=16):
         for row in batch.to_pylist():
             yield row | {n: None if row[n] in (None, -1) else f.int2str(row[n]) for n, f in classes.items()}
+
+
+def _read_part(name: str, part: str, table: Dataset, chosen: Chosen) -> Iterator[Clip]:
+    if (split := SPLIT_NAMES.get(plain(part))) is None:
+        notify(f"{name}: the split {part!r} is taken as training data.")
+    typed = [column for column, feature in table.features.items() if isinstance(feature, Audio)]
+    if len(typed) == 1 and not chosen.get("audio"):
+        chosen = {**chosen, "audio": typed[0]}
+    title, header = f"{name} ({part})", table.column_names
+    audio = header[find_columns(title, header, chosen)["audio"]]
+    for index, clip in enumerate(
+        read_rows(title, header, _rows(table, audio), chosen, Path(name).absolute())
+    ):
+        # Within `train`, a column of splits still counts.
+        yield replace(clip, id=f"{part}/{index}", split=clip.split if split in (None, "train") else split)
 
 
 def _rows(table: Dataset, audio: str) -> Sheet:
@@ -95,6 +106,6 @@ def _loading(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # datasets, the Hub, Arrow and the network each have errors of their own
         raise EmotoneError(
-            f"{name} is not a file or folder of labelled audio, nor a Hub dataset that can be loaded: {error} "
-            "Check the name. A private dataset needs `hf auth login`; one of several configs is org/name:config."
+            f"{name} is not a file or folder of labelled audio, nor a Hub dataset that loads ({error}). "
+            "Check the name. A private one needs `hf auth login`; a config is chosen as org/name:config."
         ) from error

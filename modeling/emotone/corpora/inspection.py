@@ -29,7 +29,7 @@ def inspected(corpus: Corpus, folder: Path, files: list[Path], clips: list[Clip]
             doubles.append(clip.path)
     if pointers and not usable:
         raise EmotoneError(
-            f"{folder} holds Git LFS pointers in place of audio: {some(sorted(Path(p).name for p in pointers))}. "
+            f"{folder} holds Git LFS pointers in place of audio: {some(sorted(pointers), 2)}. "
             "Install Git LFS, and run `git lfs pull` there."
         )
     if not usable:

@@ -64,7 +64,7 @@ def loops(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
 
 
 def resd(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
-    """RESD names no speakers, and its two splits share every dialogue: the dialogue stands for the speaker."""
+    """RESD names no speakers, and its splits share every dialogue: the dialogue stands for the speaker."""
     for listing in [*sorted(folder.rglob("train.csv")), *sorted(folder.rglob("test.csv"))]:
         for row in _rows(listing, {"path", "emotion"}):
             file = listing.with_suffix("") / row["path"]

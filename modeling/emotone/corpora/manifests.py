@@ -26,15 +26,13 @@ def read_rows(table: str, header: list[str], rows: Iterable[Row], chosen: Chosen
     columns = find_columns(table, header, chosen)
     notify(f"{table}: " + ", ".join(f"{role} from {header[place]!r}" for role, place in columns.items()))
     clips: dict[str, Clip] = {}
-    unlabelled, repeated = [], []
+    unlabelled, repeated, open_ended = [], [], []
     for number, row in rows:
         if not any(row) or row[: len(header)] == header:
             continue
         origin = f"{table}, row {number}"
         if any(row[len(header) :]):
-            raise EmotoneError(
-                f"{origin} has more cells than the header. Put quotes around text with a separator in it."
-            )
+            raise EmotoneError(f"{origin} has more cells than the header. Quote text that has a separator.")
         values = {role: row[place] for role, place in columns.items() if place < len(row)}
         try:
             clip = _clip(values, folder, origin)
@@ -44,17 +42,23 @@ def read_rows(table: str, header: list[str], rows: Iterable[Row], chosen: Chosen
             unlabelled.append(number)
         elif (first := clips.setdefault(clip.id, clip)) != clip:
             raise EmotoneError(
-                f"{origin}: {first.origin.rpartition(', ')[2]} has the same audio, with another label, speaker or "
-                "split. Keep one; or, if they are parts of one recording, add columns start and end."
+                f"{origin}: {first.origin.rpartition(', ')[2]} has the same audio, with another label, "
+                "speaker or split. Keep one, or add columns start and end if they are parts of it."
             )
         elif first is not clip:
             repeated.append(number)
+        elif "start" in columns and (clip.start is None) != (clip.end is None):
+            open_ended.append(number)
     if not clips:
         raise EmotoneError(f"{table} has no row with both audio and a label. Add a row for each clip.")
     if unlabelled:
         notify(f"{table}: rows without a label, left out: {some(unlabelled)}")
     if repeated:
         notify(f"{table}: rows that repeat an earlier one, left out: {some(repeated)}")
+    if open_ended:
+        notify(
+            f"{table}: rows that lack a start or an end, taken to the recording's edge: {some(open_ended)}"
+        )
     return list(clips.values())
 
 

@@ -5,7 +5,7 @@ import io
 import json
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,6 +19,7 @@ SEPARATORS = ",;\t"
 MAX_BYTES = 256 * 2**20  # for a workbook, once unpacked
 MAX_ROWS = 2**20  # as many as Excel allows
 MAX_COLUMNS = 1024
+MAX_LINE_LENGTH = 2**20
 
 
 def readings(file: Path) -> Iterator[Sheet]:
@@ -38,10 +39,15 @@ def readings(file: Path) -> Iterator[Sheet]:
             f"{file}, row {line}: the text is not UTF-8. Save it as CSV UTF-8, or as xlsx."
         ) from error
     _check_rows(file, text.count("\n"))
+    lines = text.split("\n")
+    if max(map(len, lines)) > MAX_LINE_LENGTH:
+        raise EmotoneError(
+            f"{file} has a line of over {MAX_LINE_LENGTH:,} characters. Write one clip on each line."
+        )
     if suffix == ".jsonl":
-        yield _json_lines(file, text)
+        yield _json_lines(file, lines)
     else:
-        yield from (_separated(file, text, separator) for separator in SEPARATORS)
+        yield from (_separated(file, lines, separator) for separator in SEPARATORS)
 
 
 def as_text(value: object) -> str:
@@ -51,22 +57,24 @@ def as_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _separated(file: Path, text: str, separator: str) -> Sheet:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+def _separated(file: Path, lines: list[str], separator: str) -> Sheet:
+    reader = csv.reader(
+        (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            yield number, [cell.strip() for cell in cells]
+            yield _row(file, number, cells)
     except csv.Error as error:
         raise EmotoneError(
-            f"{file}, row {number + 1}: a quote is unclosed or out of place, or a cell is enormous ({error}). "
+            f"{file}, row {number + 1}: a quote is unclosed or out of place, or a cell is huge ({error}). "
             "Mend the row, or save the table again from a spreadsheet."
         ) from error
 
 
-def _json_lines(file: Path, text: str) -> Sheet:
+def _json_lines(file: Path, lines: list[str]) -> Sheet:
     records = {}
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
@@ -105,7 +113,15 @@ def _cells(file: Path, rows: Iterable[tuple[object, ...]]) -> Sheet:
     with _unless_damaged(file):
         for number, values in enumerate(rows, 1):
             _check_rows(file, number)
-            yield number, [as_text(value) for value in values[:MAX_COLUMNS]]
+            yield _row(file, number, values)
+
+
+def _row(file: Path, number: int, values: Sequence[object]) -> Row:
+    if any(values[MAX_COLUMNS:]):
+        raise EmotoneError(
+            f"{file}, row {number}: more than {MAX_COLUMNS:,} columns. Remove those not needed."
+        )
+    return number, [as_text(value) for value in values[:MAX_COLUMNS]]
 
 
 @contextmanager

@@ -12,15 +12,16 @@ from emotone.corpora.table import column, label_names
 
 
 def describe(splits: Mapping[str, Dataset]) -> dict[str, dict[str, Any]]:
-    """Print, and return, each surveyed split's `clips`, `hours`, `speakers` and clips for each of its `labels`."""
+    """Print and return each surveyed split's `clips`, `hours`, `speakers` and counts of its `labels`."""
     summary = {}
     for split, table in splits.items():
         labels = dict(sorted(Counter(label_names(table)).items()))
         hours = sum(column(table, "duration")) / 3600
         voices = len(set(speakers(table)) - {None})
         summary[split] = {"clips": len(table), "hours": round(hours, 4), "speakers": voices, "labels": labels}
-        notify(f"{split}: {len(table)} clips, {hours:.2f} hours, {voices or 'unknown'} speakers")
-        notify("  " + ", ".join(f"{label} {count}" for label, count in labels.items()))
+        notify(f"{split}: {len(table)} clips, {hours:.2f} hours, speakers: {voices or 'not named'}")
+        if labels:
+            notify("  " + ", ".join(f"{label} {count}" for label, count in labels.items()))
     if "train" in splits:
         for split in (split for split in splits if split != "train"):
             if unseen := sorted(set(label_names(splits[split])) - set(label_names(splits["train"]))):
