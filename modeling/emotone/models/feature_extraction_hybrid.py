@@ -80,7 +80,8 @@ class HybridFeatureExtractor(SequenceFeatureExtractor):
     model_input_names = ["input_values", "attention_mask", "input_features"]  # noqa: RUF012
 
     def __init__(self, feature_size: int = 80, **kwargs: Any) -> None:
-        super().__init__(feature_size, **kwargs | {"sampling_rate": SAMPLING_RATE, "padding_value": 0.0})
+        kwargs |= {"sampling_rate": SAMPLING_RATE, "padding_value": 0.0}
+        super().__init__(feature_size, **kwargs)
 
     def __call__(
         self,

@@ -150,8 +150,8 @@ class MultiScaleTemporalTransformer(nn.Module):
         hidden = self.scales(hidden)
         normalised = self.attention_norm(hidden)
         hidden = hidden + self.attention(normalised, normalised, valid)
-        hidden = hidden + self.feed_forward(hidden)
-        return hidden
+        change: Tensor = self.feed_forward(hidden)
+        return hidden + change
 
 
 class Fusion(nn.Module):

@@ -108,8 +108,8 @@ class AcousticStream(nn.Module):
             hidden = hidden + attention(layer.layer_norm(hidden))
             return hidden + feed_forward(layer.final_layer_norm(hidden))
         hidden = layer.layer_norm(hidden + attention(hidden))
-        hidden = layer.final_layer_norm(hidden + feed_forward(hidden))
-        return hidden
+        output: Tensor = layer.final_layer_norm(hidden + feed_forward(hidden))
+        return output
 
     def _convolve(self, waveform: Tensor, samples: Tensor, kernels: Kernels) -> Tensor:
         first = self.backbone.feature_extractor.conv_layers[0]
