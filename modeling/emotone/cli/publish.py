@@ -1,0 +1,59 @@
+"""`emotone publish`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from emotone.cli.data_options import AudioColumn, Corpus, LabelColumn, SpeakerColumn
+from emotone.errors import EmotoneError
+
+
+def publish(
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A bundled name or a run's folder; with --dataset, the data."),
+    ],
+    repo_id: Annotated[str, typer.Argument(metavar="REPO_ID", help="Such as your-name/seteab-calls.")],
+    public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files, and send nothing.")] = False,
+    licence: Annotated[
+        str | None, typer.Option("--license", metavar="ID", help="For the card, such as apache-2.0.")
+    ] = None,
+    adapter: Annotated[
+        bool, typer.Option("--adapter", help="Only the LoRA adapter of an adapted run.")
+    ] = False,
+    dataset: Annotated[bool, typer.Option("--dataset", help="Labelled clips, with their audio.")] = False,
+    corpus: Corpus = None,
+    audio_column: AudioColumn = None,
+    label_column: LabelColumn = None,
+    speaker_column: SpeakerColumn = None,
+) -> None:
+    """Upload a model with its card, code and ONNX file to the Hugging Face Hub, in one commit."""
+    data_options = (corpus, audio_column, label_column, speaker_column)
+    if adapter and dataset:
+        raise EmotoneError("--adapter and --dataset are two uploads. Give one.")
+    if any(data_options) and not dataset:
+        raise EmotoneError("--corpus and the column options describe data. Add --dataset, or leave them out.")
+    from emotone import publishing
+
+    if dataset:
+        from emotone.corpora import DataSource, load_data, make_splits
+
+        if not dry_run:
+            publishing.check_access(repo_id)
+        splits = make_splits(load_data(DataSource(model, *data_options)))
+        result = publishing.publish_dataset(splits, repo_id, public=public, dry_run=dry_run, licence=licence)
+    else:
+        send = publishing.publish_adapter if adapter else publishing.publish_model
+        result = send(model, repo_id, public=public, dry_run=dry_run, licence=licence)
+    for name, size in result.files.items():
+        print(f"{size:>13,}  {name}")
+    if result.url is None:
+        print("This was a dry run: nothing was sent.", file=sys.stderr)
+        return
+    print(f"Published {result.url}, which is {'private' if result.private else 'public'}.", file=sys.stderr)
+    if result.private == public:
+        print(
+            "The repository already existed, and keeps its visibility. Change it on the Hub.", file=sys.stderr
+        )

@@ -1,0 +1,137 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from emotone import Recognizer
+from emotone.cli import app
+from emotone.errors import EmotoneError
+from emotone.export.parity import probe_clips
+from emotone.publishing import publish_model
+from tests.export.tiny import edit_json, mel_checkpoint
+from tests.publishing.conftest import add_records
+from tests.publishing.stand_in import TOKEN, Repository
+from tests.tiny_hybrid import save_tiny_hybrid
+
+NAME = "org/model"
+LOAD = """
+import json, sys, numpy
+names, samples = sys.argv[3:], numpy.load(sys.argv[2])
+if remote := sys.argv[1] == "remote":
+    sys.modules["emotone"] = None  # as where it is not installed
+else:
+    import emotone.hf
+    for name in names:
+        print(json.dumps(emotone.Recognizer(name).predict(samples, 16000).scores))
+from transformers import pipeline
+for name in names:
+    classify = pipeline("audio-classification", model=name, **({"trust_remote_code": True} if remote else {}))
+    print(json.dumps({row["label"]: row["score"] for row in classify(samples, top_k=99)}))
+"""
+
+
+def test_one_private_commit_holds_the_model_and_nothing_else(hub, run):
+    result = publish_model(run, NAME)
+    repository = hub.repositories[NAME]
+    assert (repository.private, repository.commits, result.url) == (True, 1, f"{hub.url}/{NAME}")
+    assert {name: len(data) for name, data in repository.files.items()} == result.files
+    code = {name for name in repository.files if name.endswith(".py")}
+    assert "modeling_seteab.py" in code and not code & {"stray.py", "modeling_hybrid.py"}
+    assert set(repository.files) - code == {
+        *("README.md", "config.json", "preprocessor_config.json", "model.safetensors", "model.onnx"),
+        *("recipe.yaml", "run.json"),
+    }
+    assert repository.files["model.safetensors"] == (run / "model.safetensors").read_bytes()
+
+
+def test_no_path_speaker_or_token_goes_along(hub, tmp_path):
+    teacher = add_records(mel_checkpoint(tmp_path / "private-teacher", num_levels=1), corpora=["emodb"])
+    run = add_records(save_tiny_hybrid(tmp_path), base="private-base", distillation={"teacher": str(teacher)})
+    publish_model(run, NAME)
+    files = hub.repositories[NAME].files
+    assert "onnx/model.onnx" in files and b"EmoDB" in files["README.md"]
+    for secret in (str(tmp_path), tmp_path.name, "private-", "calls/one", TOKEN, sys.prefix):
+        assert not [name for name, data in files.items() if secret.encode() in data], secret
+
+
+@pytest.mark.parametrize("how", ["installed", "remote"])
+def test_published_models_give_the_local_scores(hub, run, tmp_path, how):
+    samples = probe_clips()[-1]
+    np.save(tmp_path / "samples.npy", samples)
+    models = {"org/seteab": run, "org/hybrid": save_tiny_hybrid(tmp_path)}
+    for name, folder in models.items():
+        publish_model(folder, name)
+    command = [sys.executable, "-c", LOAD, how, tmp_path / "samples.npy", *models]
+    done = subprocess.run(
+        command, env=hub.environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    local = [
+        pytest.approx(Recognizer(folder).predict(samples, 16000).scores, abs=1e-3)
+        for folder in models.values()
+    ]
+    assert list(map(json.loads, done.stdout.splitlines())) == local * (2 if how == "installed" else 1)
+    assert "does not match" not in done.stderr
+
+
+def test_a_dry_run_lists_the_files_and_needs_no_hub(hub, run, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN")
+    result = CliRunner().invoke(app, ["publish", str(run), NAME, "--dry-run"])
+    assert result.exit_code == 0, result.exception
+    assert {"model.safetensors", "model.onnx", "README.md"} <= set(result.stdout.split())
+    assert hub.actions == []
+
+
+def test_public_applies_only_to_a_new_repository(hub, run):
+    hub.repositories["org/old"] = Repository(private=True)
+    for name in (NAME, "org/old"):
+        result = CliRunner().invoke(app, ["publish", str(run), name, "--public", "--license", "mit"])
+    assert (hub.repositories[NAME].private, hub.repositories["org/old"].private) == (False, True)
+    assert "which is private" in result.stderr and "keeps its visibility" in result.stderr
+    assert b"license: mit" in hub.repositories[NAME].files["README.md"]
+
+
+def test_a_repeated_upload_commits_only_when_something_changed(hub, run):
+    publish_model(run, NAME)
+    publish_model(run, NAME)
+    repository = hub.repositories[NAME]
+    assert repository.commits == 1
+    repository.files |= {"onnx/model.onnx": b"of an earlier hybrid", "NOTES.md": b"the owner's"}
+    edit_json(run / "config.json", calibration_temperature=2.0)
+    publish_model(run, NAME)
+    assert repository.commits == 2 and b"temperature of 2.000" in repository.files["README.md"]
+    assert "onnx/model.onnx" not in repository.files and "NOTES.md" in repository.files
+
+
+@pytest.mark.parametrize(("action", "fault"), [("store", 400), ("commit", "drop")])
+def test_an_interrupted_upload_leaves_nothing_half_done_and_can_be_repeated(hub, run, action, fault):
+    hub.faults[action] = fault
+    with pytest.raises(EmotoneError, match="Run the same command again"):
+        publish_model(run, NAME)
+    assert hub.repositories[NAME].files == {}
+    hub.faults.clear()
+    publish_model(run, NAME)
+    assert hub.repositories[NAME].commits == 1
+
+
+def test_a_refused_token_names_the_cure_and_is_not_shown(hub, run, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_wrong")
+    with pytest.raises(EmotoneError, match="hf auth login") as raised:
+        publish_model(run, NAME)
+    assert "hf_wrong" not in str(raised.value) and hub.repositories == {}
+
+
+def test_mistakes_are_found_before_the_hub_is_asked(hub, run, monkeypatch):
+    for name, message in (("model", "names no owner"), ("org/a b", "cannot name a repository")):
+        with pytest.raises(EmotoneError, match=message):
+            publish_model(run, name)
+    (run / "model.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-100])
+    with pytest.raises(EmotoneError, match="cannot be loaded"):
+        publish_model(run, NAME)
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(EmotoneError, match="needs a Hub token"):
+        publish_model(run, NAME)
+    assert hub.actions == []
