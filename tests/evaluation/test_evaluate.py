@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import numpy as np
@@ -23,6 +25,8 @@ from emotone.evaluation.evaluate_metric import EmotionMetrics
 from emotone.evaluation.scoring import evaluate_model
 from tests.evaluation.pitches import PITCHES, PitchReader, write_manifest
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint
+from tests.publishing.conftest import hub  # noqa: F401
+from tests.publishing.stand_in import Repository
 
 FOUR = ["angry", "happy", "neutral", "sad"]
 
@@ -185,11 +189,11 @@ class Page(HTMLParser):
 
 
 def test_the_report_stands_alone_and_keeps_users_text_as_text(tmp_path):
-    rows = [("<i>Zoë</i>", "angry", "sad"), ("=1+1", "sad", "sad"), ("=1+1", "angry", "angry")]
+    rows = [("<i>zoë</i>", "angry", "sad"), ("=1+1", "sad", "sad"), ("=1+1", "angry", "angry")]
     evaluate_model(reader(tmp_path), clips(tmp_path, rows), tmp_path / "out")
     page = Page((tmp_path / "out/report.html").read_text(encoding="utf-8"))
     assert not page.tags & {"i", "script", "link", "img"} and not page.attributes & {"src", "href"}
-    assert "<i>Zoë</i>" in page.texts and "svg" in page.tags
+    assert "<i>zoë</i>" in page.texts and "svg" in page.tags
     assert [text[-7:] for text in page.texts if text.endswith(".wav")] == ["000.wav"]
     assert "'=1+1" in set(pd.read_csv(tmp_path / "out/predictions.csv")["speaker"])
 
@@ -222,6 +226,23 @@ def test_someone_elses_classifier_scores_as_in_its_own_pipeline(manifest, tmp_pa
     assert metrics["renamed"] == {"neu": "neutral", "Happiness": "happy", "ang": "angry"}
     assert any("no full record" in caveat for caveat in metrics["caveats"])
     assert Classifier(folder).guess([np.ones(10, np.float32)], 1)[1].sum() == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_a_hub_id_scores_as_its_folder_does(hub, manifest, tmp_path):  # noqa: F811
+    folder = save_foreign(tmp_path / "model", Wav2Vec2ForSequenceClassification)
+    hub.repositories["org/theirs"] = Repository(
+        False, {file.name: file.read_bytes() for file in folder.iterdir()}
+    )
+    command = ["evaluate", "org/theirs", "--data", manifest, "--output", tmp_path / "hub"]
+    subprocess.run(
+        [sys.executable, "-c", "from emotone.cli import main; main()", *command],
+        env=hub.environment,
+        check=True,
+    )
+    run_evaluate(folder, "--data", manifest, "--output", tmp_path / "local")
+    assert (tmp_path / "hub/predictions.csv").read_text() == (tmp_path / "local/predictions.csv").read_text()
+    assert json.loads((tmp_path / "hub/metrics.json").read_text())["model"] == "org/theirs"
 
 
 def test_a_backbone_without_a_trained_head_is_refused(tmp_path):

@@ -68,7 +68,9 @@ def test_every_row_has_the_figure_that_the_clips_dictate(root, tmp_path):
     assert rows["everyday_neutral"]["parts"] == {"speechocean": 0.5, "commonvoice": 1}
     assert (values["cremad_ua"], values["lost_phone"], values["lost_noise"]) == (1, 0, 0)
     assert values["calibration_error"] == pytest.approx(19 / 20 - 0.7)
-    assert [rows["sounds_no_voice"]["parts"][name] for name in ("noise", "ambience", "music")] == [1, 1, 0]
+    silence, hum, tones, *recorded = rows["sounds_no_voice"]["parts"].values()
+    assert recorded == [1, 1, 0] and silence + hum + tones < 2
+    assert values["sounds_no_voice"] == pytest.approx((silence + hum + tones) / 3)
     assert [rows[key]["met"] for key in ("strangers_ua", "everyday_neutral", "calibration_error")] == [
         True,
         False,

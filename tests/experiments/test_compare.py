@@ -67,6 +67,13 @@ def test_a_second_call_trains_nothing_and_other_folds_are_refused(folder, printe
     assert stamps() == before
 
 
+def test_an_adaptation_recipe_is_compared_and_a_base_that_heard_the_test_is_called_out(folder, printed):
+    base = json.dumps(str(folder / "out/learns/fold-1"))
+    (folder / "adapts.yaml").write_text(f"base: {base}\nepochs: 1\nprecision: float32\n")
+    printed = compare(folder, "adapts.yaml", output="adapted")
+    assert "adapts, fold-2: 24 of the 24 scored clips also trained" in printed and "fold-1: " not in printed
+
+
 def test_choosing_on_validation_leaves_the_test_clips_unscored(folder):
     assert "only to choose" in compare(folder, "idles.yaml", "--split", "validation", output="choice")
     assert len(list(folder.glob("choice/**/validation.npz"))) == 2 and not list(

@@ -61,6 +61,7 @@ def test_across_corpora_each_source_trains_one_model_once(sample_data, tmp_path,
     cells = dict(
         zip(rows_with(text, "CREMA-D → EmoDB")[0], rows_with(text, "seteab-r4 epochs=1")[0], strict=True)
     )
+    assert cells["figures"].endswith("(part of CREMA-D) (part of EmoDB)")
     assert cells["CREMA-D → EmoDB"] == f"{100 * folds['cremad -> emodb']['wa']:.2f}"
     assert cells["RAVDESS → EmoDB"] == cells["mean"] == "not run"
 

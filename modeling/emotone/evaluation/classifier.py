@@ -14,10 +14,9 @@ from rich.progress import track
 from emotone.audio import SAMPLING_RATE, Recording, Waveform
 from emotone.corpora import waveforms
 from emotone.errors import EmotoneError
-from emotone.evaluation.locating import locate
 from emotone.evaluation.predictions import Guesses
 from emotone.evaluation.records import read_json
-from emotone.inference import NO_VOICE, Prediction, Recognizer, checkpoint_path
+from emotone.inference import NO_VOICE, Prediction, Recognizer, checkpoint_path, locate
 from emotone.inference.checkpoints import CONFIG, Model, read_config
 from emotone.inference.inputs import predict_all, unwrap
 from emotone.inference.scoring import Scored, Scorer

@@ -55,7 +55,7 @@ def add_noise(waveform: Samples, noise: Samples, snr_db: float, rng: np.random.G
         return waveform
     stretch = sounding.take(rng.integers(len(sounding)) + np.arange(len(waveform)), mode="wrap")
     gain = np.sqrt(power(waveform) / power(stretch) / 10 ** (snr_db / 10))
-    return (waveform + gain * stretch).astype(np.float32)
+    return np.asarray(waveform + gain * stretch, dtype=np.float32)
 
 
 @dataclass(frozen=True)

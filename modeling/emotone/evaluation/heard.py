@@ -11,9 +11,9 @@ from datasets import Dataset
 
 from emotone.corpora import CORPORA, HELD_OUT, column, why_optimistic
 from emotone.errors import EmotoneError
-from emotone.evaluation.locating import locate
 from emotone.evaluation.metrics import Array
 from emotone.evaluation.records import read_json
+from emotone.inference import locate
 
 CLIP_COLUMNS = ["corpus", "digest", "speaker", "split"]
 
@@ -53,13 +53,15 @@ class Heard:
     @classmethod
     def by(cls, checkpoint: Path) -> "Heard":
         """What a checkpoint and the models that it started from were trained on."""
-        clips, corpora, complete = [pd.DataFrame(columns=CLIP_COLUMNS)], set(), True
+        clips, complete = [pd.DataFrame(columns=CLIP_COLUMNS)], True
+        corpora: set[str] = set()
         for folder, run in lineage(checkpoint):
             if run and (folder / "clips.csv").exists():
                 rows = pd.read_csv(folder / "clips.csv", dtype=str, keep_default_na=False)
                 clips.append(rows.loc[rows["split"] != "test", CLIP_COLUMNS])
             else:
-                corpora.update(run.get("corpora", []))
+                # A published model's `sources` add its base's and its teacher's corpora.
+                corpora.update(run.get("corpora", []), run.get("sources", []))
                 complete &= "corpora" in run and set(run["corpora"]) <= set(CORPORA)
         return cls(pd.concat(clips), frozenset(corpora & set(CORPORA)), complete)
 

@@ -1,7 +1,7 @@
 """Classification metrics, and their intervals.
 
 Every metric is a function of counts that add up over clips. Resampling speakers a thousand times is
-therefore one matrix product, where calling scikit-learn (the tests' reference) would take a minute.
+therefore a matrix product, where calling scikit-learn (the tests' reference) would take a minute.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ METRIC_NAMES = {
 }
 CONFIDENCE_BINS = 15
 RESAMPLES = 1000
+RESAMPLES_AT_ONCE = 50  # bounds the memory when every clip is a group of its own
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:
@@ -81,10 +82,13 @@ class Counts:
 
     def resampled(self, seed: int = 0) -> "Counts":
         """Draw the groups with replacement; each group of the result is one whole resample."""
-        groups = len(self.support)
-        draws = np.random.default_rng(seed).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
-        weights = draws.astype(np.float64)
-        return Counts(**{name: weights @ counts for name, counts in vars(self).items()})
+        groups, rng = len(self.support), np.random.default_rng(seed)
+        sums: dict[str, list[Array]] = {name: [] for name in vars(self)}
+        for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
+            draws = rng.multinomial(groups, np.full(groups, 1 / groups), RESAMPLES_AT_ONCE).astype(np.float64)
+            for name, counts in vars(self).items():
+                sums[name].append(draws @ counts)
+        return Counts(**{name: np.concatenate(parts) for name, parts in sums.items()})
 
     @property
     def recall(self) -> Array:

@@ -16,6 +16,7 @@ from emotone.evaluation.yardstick_sets import EVERYDAY, EXCERPT_SECONDS, FOUR, N
 from emotone.inference import NO_VOICE
 
 Figure = tuple[float, dict[str, float]]
+SEXES = ("female", "male")
 ACTED = (*STRANGERS, "cremad")
 
 
@@ -36,9 +37,13 @@ def averaged(parts: dict[str, float]) -> Figure:
 def with_sexes(
     figure: Figure, sets: Sequence[Predictions], measure: Callable[[Predictions], float]
 ) -> Figure:
-    """Add the figure for each sex: the mean over the corpora that name both."""
-    known = [parts for parts in (each.by("sex") for each in sets) if {"female", "male"} <= set(parts)]
-    by_sex = {sex: mean(measure(parts[sex]) for parts in known) for sex in ("female", "male") if known}
+    """Add the figure for each sex: the mean over the corpora that have every class in both."""
+    known = []
+    for each in sets:
+        parts = each.by("sex")
+        if all(sex in parts and parts[sex].classes == each.classes for sex in SEXES):
+            known.append(parts)
+    by_sex = {sex: mean(measure(parts[sex]) for parts in known) for sex in SEXES if known}
     return figure[0], figure[1] | by_sex
 
 
@@ -88,7 +93,9 @@ def calibration(bench: Bench) -> Figure:
 
 def sounds_rejected(bench: Bench) -> Figure:
     recorded = {corpus: bench.predictions(corpus).share_called(NO_VOICE) for corpus in (*NOISES, "music")}
-    return averaged({kind: bench.generated_called_no_voice(kind) for kind in SOUNDS} | recorded)
+    generated = {kind: bench.generated_called_no_voice(kind) for kind in SOUNDS}
+    # Training draws from the same generator, so those easy sounds must not lift the recorded ones' figure.
+    return min(mean(generated.values()), mean(recorded.values())), generated | recorded
 
 
 def voices_rejected(bench: Bench, acted: Sequence[str], everyday: Sequence[str] = ()) -> Figure:

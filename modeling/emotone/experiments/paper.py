@@ -18,8 +18,9 @@ def title(corpus: str) -> str:
 
 
 def variant(result: Result) -> str:
-    """A recipe's name, with its overrides."""
-    return " ".join([result["recipe"], *result["overrides"]])
+    """A recipe's name, with its overrides, and a warning if it ran on less than the whole corpus."""
+    warnings = [f"(part of {title(corpus)})" for corpus in result.get("incomplete", [])]
+    return " ".join([result["recipe"], *result["overrides"], *warnings])
 
 
 def read_results(folder: Path) -> list[Result]:

@@ -1,10 +1,13 @@
 """Training whatever the SETEAB paper's tables need, from the corpora at hand."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from emotone.corpora import DataSource, folds, load_data
+from datasets import Dataset
+
+from emotone.corpora import CORPORA, DataSource, column, folds, load_data
 from emotone.corpora.notices import notify
 from emotone.errors import EmotoneError
 from emotone.evaluation.records import read_json, write_json
@@ -74,6 +77,12 @@ def _check_among(option: str, given: Sequence[str], known: list[str]) -> None:
         raise EmotoneError(f"{option} has no {unknown[0]!r}. Choose from: {', '.join(known)}.")
 
 
+def incomplete(data: Mapping[str, Dataset]) -> list[str]:
+    """Corpora that lack clips, whose scores must not pass for the whole corpus's."""
+    counts = Counter(corpus for table in data.values() for corpus in column(table, "corpus"))
+    return [name for name, count in counts.items() if count < (CORPORA[name].clips or 0)]
+
+
 def run_plan(
     work: dict[Benchmark, list[str]], root: Path, output: Path, results: Path, overrides: Sequence[str] = ()
 ) -> None:
@@ -82,6 +91,7 @@ def run_plan(
     lists = root / "emobox" if (root / "emobox").is_dir() else None
     for benchmark, names in work.items():
         parts = None
+        partial: list[str] = []
         for recipe in (recipes[name] for name in names):
             stem = folder_name(recipe.name, *overrides)
             file = results / benchmark.name / f"{stem}.json"
@@ -92,6 +102,7 @@ def run_plan(
                 continue
             if parts is None:
                 data = load_data(DataSource(root, ",".join(benchmark.corpora)))
+                partial = incomplete(data)
                 parts = folds(data, benchmark.protocol, lists=lists)
                 save_folds(parts, output / benchmark.name)
             summary = run_trial(recipe, parts, output / benchmark.name / stem).summary()
@@ -100,6 +111,7 @@ def run_plan(
                 "protocol": benchmark.protocol,
                 "corpora": benchmark.corpora,
                 "overrides": list(overrides),
+                "incomplete": partial,
             }
             write_json(file, {"recipe": recipe.name, **origin, **summary, "settings": settings})
             notify(f"{recipe.name} on {benchmark.name}: {100 * summary['mean']['ua']:.2f} UA, in {file}")
