@@ -31,7 +31,7 @@ class EmotionPipeline(AudioClassificationPipeline):
     """
 
     def __init__(self, *args: Any, top_k: int | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, top_k=top_k, **kwargs)
+        super().__init__(*args, top_k=top_k, **kwargs)  # type: ignore[no-untyped-call]
         prepare(self.model)
 
     def _sanitize_parameters(self, **options: Any) -> Any:  # type: ignore[override]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
@@ -16,6 +17,7 @@ CONTAINERS = "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,caf,au,amr,gsm,asf,avi,
 OPTIONS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
 # These say everything in their header. Probing further costs more than decoding a short clip.
 SELF_DESCRIBING = (b"RIFF", b"RF64", b"fLaC", b"ID3", b"\xff\xfb", b"\xff\xf3")
+SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 MAX_BLOCK_VALUES = 1 << 21
 PIPE_BLOCK_SECONDS = 0.25
 SLACK_BYTES = 64  # some writers count their header wrongly
@@ -120,7 +122,11 @@ def _gather(frames: Iterator[av.AudioFrame], block_seconds: float) -> Iterator[B
 
 def _drain(fifo: av.AudioFifo) -> Iterator[Block]:
     if frame := fifo.read():
-        samples = frame.to_ndarray()
-        if not frame.format.is_planar:
-            samples = samples.reshape(frame.samples, -1).T
-        yield Block(to_float(samples), frame.sample_rate)
+        dtype = np.dtype(SAMPLE_TYPES[frame.format.packed.name])  # PyAV's own conversion lacks s64
+        planes: Any = frame.planes
+        if frame.format.is_planar:
+            samples = np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes])
+        else:
+            count = frame.samples * frame.layout.nb_channels
+            samples = np.frombuffer(planes[0], dtype, count).reshape(frame.samples, -1).T
+        yield Block(to_float(samples / 2.0**63 if dtype == np.int64 else samples), frame.sample_rate)

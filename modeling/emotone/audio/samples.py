@@ -64,8 +64,8 @@ def to_float(samples: NDArray[Any]) -> Waveform:
     return scaled
 
 
-def channels_first(samples: Any) -> NDArray[Any]:
-    """An array, tensor or list of numbers as `(channels, time)`: the shorter axis is the channels."""
+def channels_first(samples: Any, axis: int | None = None) -> NDArray[Any]:
+    """An array, tensor or list as `(channels, time)`. The channels' `axis` is by default the shorter."""
     if hasattr(samples, "detach"):
         samples = samples.detach().cpu()
         samples = samples.float() if samples.is_floating_point() else samples
@@ -80,8 +80,10 @@ def channels_first(samples: Any) -> NDArray[Any]:
             f"the shape {array.shape} is not (time,), (channels, time) or (time, channels). "
             "Pass a batch as a list."
         )
-    array = np.atleast_2d(array.squeeze())
-    array = array.T if array.shape[0] > array.shape[1] > 0 else array
+    if axis is None:
+        array = np.atleast_2d(array.squeeze())
+        axis = int(array.shape[0] > array.shape[1] > 0 or len(array) == 0)
+    array = array.T if axis else array
     check_channels(len(array))
     return array
 

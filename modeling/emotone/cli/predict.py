@@ -5,9 +5,8 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -23,16 +22,8 @@ if TYPE_CHECKING:
 PIPE = "-"
 PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
-
-class Format(StrEnum):
-    table = "table"
-    jsonl = "jsonl"
-    csv = "csv"
-
-
-class Channels(StrEnum):
-    mix = "mix"
-    split = "split"
+Format = Literal["table", "jsonl", "csv"]
+Channels = Literal["mix", "split"]
 
 
 def predict(
@@ -45,7 +36,7 @@ def predict(
     ] = None,
     labels: Annotated[str | None, typer.Option(metavar="A,B", help="Choose only between these.")] = None,
     timeline: Annotated[bool, typer.Option("--timeline", help="Also give each segment.")] = False,
-    channels: Annotated[Channels, typer.Option(help="Split scores each side of a call.")] = Channels.mix,
+    channels: Annotated[Channels, typer.Option(help="Split scores each side of a call.")] = "mix",
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw one recording.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write rows here; resumes.")] = None,
     jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most cores to use.")] = None,
@@ -57,13 +48,11 @@ def predict(
     from emotone.inference.rows import FORMATS
 
     files, bad_folders = _list_files(paths)
-    form = form or (
-        Format.table if output is None else Format.csv if output.suffix.lower() == ".csv" else Format.jsonl
-    )
+    form = form or ("table" if output is None else "csv" if output.suffix.lower() == ".csv" else "jsonl")
     _check(files, form, plot, output)
     chosen = None if labels is None else [label.strip() for label in labels.split(",") if label.strip()]
     recognizer = Recognizer(model, jobs, device=device, int8=int8, labels=chosen)
-    rows = FORMATS[form](recognizer.labels, timeline, channels == Channels.split)
+    rows = FORMATS[form](recognizer.labels, timeline, channels == "split")
 
     waiting, write = (
         (files, _open_screen(rows))
@@ -113,7 +102,7 @@ def _list_files(paths: list[str]) -> tuple[list[str], dict[str, EmotoneError]]:
 def _check(files: list[str], form: Format, plot: Path | None, output: Path | None) -> None:
     if PIPE in files and (len(files) > 1 or plot or output):
         raise EmotoneError("A pipe (-) is read once, and alone. Leave out other paths, --plot and --output.")
-    if output and form == Format.table:
+    if output and form == "table":
         raise EmotoneError("--output takes jsonl or csv, which can be resumed. Redirect a table with >.")
     if plot and len(files) > 1:
         raise EmotoneError(f"--plot draws one recording, and {len(files)} were given. Give one.")

@@ -1,6 +1,6 @@
 """From recordings to predictions. Torch is imported only for a model that needs it."""
 
-from emotone.inference.checkpoints import DEFAULT_MODEL, bundled_names, checkpoint_path
+from emotone.inference.checkpoints import DEFAULT_MODEL, bundled_names, checkpoint_path, locate
 from emotone.inference.loading import load_model
 from emotone.inference.recognizer import Recognizer
 from emotone.inference.results import Prediction, Segment
@@ -17,4 +17,5 @@ __all__ = [
     "bundled_names",
     "checkpoint_path",
     "load_model",
+    "locate",
 ]

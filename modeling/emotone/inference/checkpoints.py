@@ -20,18 +20,24 @@ def bundled_names() -> list[str]:
     return sorted(config.parent.name for config in BUNDLED.glob(f"[!.]*/{CONFIG}"))
 
 
-def checkpoint_path(model: Model = DEFAULT_MODEL) -> str:
-    """The folder of a whole checkpoint, from a bundled name, a folder or a Hub id.
+def locate(model: Model) -> Path:
+    """The folder of a bundled name, a folder or a Hub id, whatever it holds.
 
     A bundled name wins over a folder of the same name: write `./seteab-r4` for the folder.
     """
     name = os.fspath(model)
     if isinstance(model, str) and name in bundled_names():
-        folder = BUNDLED / name
-    elif not (folder := Path(name).expanduser()).is_dir():
-        folder = _download(name, maybe_hub_id=isinstance(model, str))
+        return BUNDLED / name
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder
+    return _download(name, maybe_hub_id=isinstance(model, str))
+
+
+def checkpoint_path(model: Model = DEFAULT_MODEL) -> str:
+    """The folder of a whole checkpoint, from a bundled name, a folder or a Hub id."""
+    folder = locate(model)
     if (folder / "trained.safetensors").exists() and not (folder / WEIGHTS).exists():
-        with needs_extra("torch", f"The model {name}"):
+        with needs_extra("torch", f"The model {model}"):
             from emotone.inference.assembly import assemble
 
             folder = assemble(folder)
@@ -76,7 +82,9 @@ def _download(name: str, maybe_hub_id: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(name, allow_patterns=[CONFIG, PREPROCESSOR, WEIGHTS, GRAPH]))
+        return Path(
+            snapshot_download(name, allow_patterns=[CONFIG, PREPROCESSOR, WEIGHTS, GRAPH, "run.json"])
+        )
     except Exception as error:  # the client raises its own errors, its transport's and the system's
         raise EmotoneError(
             f"{name}: this is not a folder, and the Hub did not give it ({type(error).__name__}). {choices} "

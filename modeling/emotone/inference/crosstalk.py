@@ -7,6 +7,9 @@ import numpy as np
 from emotone.audio import Waveform
 from emotone.inference.pauses import FRAME, Mask
 
+Marked = list[tuple[Waveform, Mask | None]]
+"""For each channel, its samples and which of their frames are crosstalk."""
+
 STRETCH = 20 * FRAME
 LONGEST_DELAY = 20 * FRAME
 FFT_SIZE = STRETCH + LONGEST_DELAY
@@ -14,7 +17,7 @@ FAINT = 0.15  # in power: 8 dB down
 ALIKE = 0.5
 
 
-def mark_crosstalk(blocks: Iterable[list[Waveform]]) -> Iterator[list[tuple[Waveform, Mask]]]:
+def mark_crosstalk(blocks: Iterable[list[Waveform]]) -> Iterator[Marked]:
     """Give each channel's samples with a mark on every frame that is crosstalk.
 
     Being quieter is not enough, since a quiet speaker may talk under a loud one: the stretch must also be a
@@ -31,7 +34,7 @@ def mark_crosstalk(blocks: Iterable[list[Waveform]]) -> Iterator[list[tuple[Wave
         yield _marked(held)
 
 
-def _marked(channels: Waveform) -> list[tuple[Waveform, Mask]]:
+def _marked(channels: Waveform) -> Marked:
     length = channels.shape[1] - LONGEST_DELAY
     marks = np.zeros((len(channels), length // FRAME), bool)
     for start in range(0, length, STRETCH):

@@ -13,15 +13,17 @@ FRAMES_PER_SECOND = 50
 FRAME = SAMPLING_RATE // FRAMES_PER_SECOND
 
 # In frames: the surroundings that give the noise floor and the peak, and the run-up and decay of a sound.
-BEFORE, AFTER = 200, 25
-MEDIAN_REACH = 2
-FRINGE = 10
-HISTORY, LOOKAHEAD = BEFORE + FRINGE + MEDIAN_REACH, AFTER + FRINGE + MEDIAN_REACH
+BEFORE, AFTER = 400, 25
+FRINGE = 15
+MEDIAN_REACH, MEAN_REACH, STEADY_REACH = 2, 7, 11
+HISTORY, LOOKAHEAD = BEFORE + FRINGE + MEAN_REACH, AFTER + FRINGE + MEAN_REACH
 """A frame's verdict depends on no frame further from it than these, so a stream and a file agree."""
 
 # In decibels, all relative, so that the level of the recording changes nothing.
-ABOVE_FLOOR = 5.0
-BELOW_PEAK = 50.0
+ABOVE_FLOOR = 3.0
+BELOW_PEAK = 65.0
+STEADY_WITHIN, FAINT = 1.8, 30.0
+STRONG = 0.35  # the top share of the range from floor to peak
 
 
 def frame_levels(samples: Waveform) -> Levels:
@@ -35,18 +37,27 @@ def frame_levels(samples: Waveform) -> Levels:
 def find_sound(levels: Levels) -> Mask:
     """The frames that stand out from the floor around them, and the audible fringe of the strong ones."""
     smooth = np.sort(_around(levels, MEDIAN_REACH, MEDIAN_REACH), axis=1)[:, MEDIAN_REACH]  # no clicks
-    surroundings = _around(smooth, BEFORE, AFTER)
-    floor, peak = surroundings.min(axis=1), surroundings.max(axis=1)
+    peak = _around(smooth, BEFORE, AFTER).max(axis=1)
+    floor = _around(_mean_levels(levels), BEFORE, AFTER).min(axis=1)
     audible = smooth > peak - BELOW_PEAK
     stands_out = smooth > floor + ABOVE_FLOOR
-    strong = stands_out & (smooth > (peak + np.maximum(floor, peak - BELOW_PEAK)) / 2)
-    sound: Mask = audible & (stands_out | _around(strong, FRINGE, FRINGE).any(axis=1))
+    strong = stands_out & (smooth > peak - STRONG * np.minimum(peak - floor, BELOW_PEAK))
+    # A noise that starts after a quieter stretch is above the floor, but is faint and does not move.
+    unmoving = np.ptp(_around(smooth, STEADY_REACH, STEADY_REACH), axis=1) < STEADY_WITHIN
+    noise = _around(unmoving, STEADY_REACH, STEADY_REACH).any(axis=1) & (smooth < peak - FAINT)
+    sound: Mask = audible & ~noise & (stands_out | _around(strong, FRINGE, FRINGE).any(axis=1))
     return sound
 
 
 def quietest(levels: Levels, first: int, last: int) -> int:
     """The frame from `first` to `last` in the middle of the deepest dip."""
-    return first + int(_around(levels, FRINGE, FRINGE)[first:last].sum(axis=1).argmin())
+    return first + int(_mean_levels(levels)[first:last].argmin())
+
+
+def _mean_levels(levels: Levels) -> Levels:
+    """Over a third of a second, so that a rumble's floor is its usual level and not its lowest."""
+    means: Levels = _around(levels, MEAN_REACH, MEAN_REACH).mean(axis=1)
+    return means
 
 
 def _around(values: NDArray[np.generic], before: int, after: int) -> NDArray[np.float64]:

@@ -73,10 +73,8 @@ class Cutter:
         found = bool(sound.any())
         onset = int(sound.argmax()) if found else len(sound)
         if self._start == self._origin and onset < EDGE and not self._muted[:onset].any():
-            if found:
-                return Cut(0, sound_follows=True)
-            if not last:
-                return None
+            # A recording this short has no floor to stand out from, so the model hears it in any case.
+            return Cut(0, sound_follows=True) if found or last else None
         return Cut(onset, sound_follows=found)
 
     def _end_of_sound(self, sound: Mask, last: bool) -> Cut | None:

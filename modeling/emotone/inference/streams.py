@@ -34,7 +34,7 @@ class Stream:
         if isinstance(chunk, bytes | bytearray | memoryview):
             samples = self._decode(bytes(chunk))
         else:
-            samples = self._mix(np.asarray(chunk) if isinstance(chunk, list) else chunk)
+            samples = self._mix(chunk)
         if len(samples):
             self._waiting.append(samples.copy())  # audio callbacks reuse their buffer
             self._waiting_length += len(samples)
@@ -54,7 +54,7 @@ class Stream:
         self._waiting: list[Waveform] = []
         self._waiting_length = 0
         self._odd_byte = b""
-        self._channels: int | None = None
+        self._layout: tuple[int, int] | None = None  # the channels' axis, and their number
 
     def _advance(self, last: bool) -> list[Segment]:
         samples = np.concatenate([np.zeros(0, np.float32), *self._waiting])
@@ -69,13 +69,13 @@ class Stream:
         return segments
 
     def _mix(self, chunk: Any) -> Waveform:
-        array = channels_first(chunk)
-        # A chunk with fewer samples than channels looks transposed; the chunks before it tell which is which.
-        if np.ndim(chunk) == 2 and len(array) != self._channels == array.shape[1]:
-            array = array.T
-        mixed = self._downmix(to_float(array))
-        self._channels = len(array) if array.size else self._channels
-        return mixed
+        shape = np.shape(chunk)
+        if len(shape) != 2 or 0 in shape:
+            return self._downmix(to_float(channels_first(chunk)))
+        # A very short chunk does not show which axis is the channels; the chunks before it do.
+        if self._layout is None or shape[self._layout[0]] != self._layout[1]:
+            self._layout = int(shape[1] < shape[0]), min(shape)
+        return self._downmix(to_float(channels_first(chunk, self._layout[0])))
 
     def _decode(self, data: bytes) -> Waveform:
         if self._encoding == "mulaw":
@@ -89,4 +89,4 @@ def _expand_mu_law(codes: np.ndarray) -> np.ndarray:
     """G.711: each inverted byte holds a sign, three bits of exponent and four of mantissa."""
     bits = (~codes).astype(np.int16)
     magnitude = ((((bits & 0x0F) << 3) + 0x84) << ((bits >> 4) & 7)) - 0x84
-    return np.where(bits & 0x80, -magnitude, magnitude)
+    return np.where(bits & 0x80, -magnitude, magnitude).astype(np.int16)

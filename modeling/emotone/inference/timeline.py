@@ -49,6 +49,7 @@ class Timeline:
         self._scorer = scorer
         self._cutter = Cutter(start)
         self._open: Span | None = None
+        self._closed_label: int | None = None
         self._voice = Voice()
 
     def feed(self, samples: Waveform, muted: Mask | None = None, last: bool = False) -> list[Segment]:
@@ -97,11 +98,12 @@ class Timeline:
             close_call = (
                 no_voice not in (present, best)
                 and probabilities[best] - probabilities[present] < SWITCH_MARGIN
-                and (span.total + total).argmax() == present
+                and (span.total + total).argmax() not in (self._closed_label, no_voice)
             )
             if best == present or close_call:
                 self._open = Span(span.start, piece.end, span.total + total)
                 return None
+            self._closed_label = int(present)
         self._open = Span(piece.start, piece.end, total)
         return span
 

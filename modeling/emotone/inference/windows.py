@@ -9,7 +9,7 @@ import numpy as np
 from emotone.audio import SAMPLING_RATE, Recording, Waveform
 from emotone.errors import EmotoneError
 from emotone.inference.cores import read_ahead
-from emotone.inference.crosstalk import mark_crosstalk
+from emotone.inference.crosstalk import Marked, mark_crosstalk
 from emotone.inference.pauses import Mask
 from emotone.inference.results import Prediction, Segment, name_scores
 from emotone.inference.scoring import WINDOW, Scored, Scorer
@@ -75,7 +75,7 @@ class Track:
 
     def _later_timeline(self, recording: Recording) -> Callable[[], list[Segment]]:
         scorer, channel = self.job.scorer, self.channel
-        if self.job.reread and recording.path:
+        if self.job.reread and recording.path and not recording.is_pipe:
             return lambda: _segments(scorer, [samples for (samples,) in recording.blocks([channel])])
         clip = self.clip or []
         return lambda: _segments(scorer, clip)
@@ -116,16 +116,16 @@ def _read(job: Job, recording: Recording) -> list[Track] | EmotoneError:
     return tracks
 
 
-def _blocks(job: Job, recording: Recording) -> Iterator[Sequence[tuple[Waveform, Mask | None]]]:
-    blocks: Iterator[Sequence[tuple[Waveform, Mask | None]]]
-    if job.channels == "split":
-        blocks = mark_crosstalk(recording.blocks(None))
-    else:
-        blocks = ([(samples, None)] for (samples,) in recording.blocks())
+def _blocks(job: Job, recording: Recording) -> Iterator[Marked]:
+    blocks = mark_crosstalk(recording.blocks(None)) if job.channels == "split" else _mixed(recording)
     for count, block in enumerate(blocks):
         yield block
         if job.read_ahead and count == 2 and not recording.is_pipe:  # a short clip is not worth a thread
             yield from read_ahead(blocks)
+
+
+def _mixed(recording: Recording) -> Iterator[Marked]:
+    return ([(samples, None)] for (samples,) in recording.blocks())
 
 
 def _segments(scorer: Scorer, blocks: list[Waveform]) -> list[Segment]:

@@ -1,0 +1,14 @@
+"""The same answer through transformers. Needs emotone[torch].
+
+python examples/use_pipeline.py examples/speech.wav
+"""
+
+import sys
+
+from transformers import pipeline
+
+import emotone.hf
+
+classify = pipeline("audio-classification", model=emotone.checkpoint_path("seteab-r4"))
+for entry in classify(sys.argv[1], top_k=3):
+    print(f"{entry['label']} ({entry['score']:.2f})")

@@ -1,0 +1,64 @@
+"""Audio that tests make themselves, in the containers that users bring."""
+
+from pathlib import Path
+
+import av
+import numpy as np
+import soundfile
+import soxr
+
+RATE = 16_000
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SPEECH_FILE = EXAMPLES / "speech.wav"
+SPEECH = soundfile.read(SPEECH_FILE, dtype="float32")[0]
+LOW, HIGH = 120, 300
+
+
+def babble(pitch, seconds, level=0.3):
+    """Harmonics that swell and fade four times a second, as syllables do."""
+    time = np.arange(round(seconds * RATE)) / RATE
+    tone = sum(np.sin(2 * np.pi * pitch * k * time) / k**2 for k in (1, 2, 3))
+    return (level * tone * (0.6 + 0.4 * np.cos(2 * np.pi * 4 * time))).astype(np.float32)
+
+
+def silence(seconds):
+    return np.zeros(round(seconds * RATE), np.float32)
+
+
+def hiss(length, level, seed=0):
+    return np.random.default_rng(seed).normal(0, level, length).astype(np.float32)
+
+
+def at_rate(samples, rate):
+    return soxr.resample(samples, RATE, rate)
+
+
+def write_wav(path, samples=SPEECH, rate=RATE, subtype="FLOAT", **options):
+    soundfile.write(path, samples, rate, subtype, **options)
+    return path
+
+
+def add_track(container, codec, rate, channels=1):
+    track = container.add_stream(codec, rate=rate, layout={1: "mono", 2: "stereo", 8: "7.1"}[channels])
+    track.codec_context.options = {"strict": "experimental"}
+    return track
+
+
+def fill_track(container, track, samples):
+    planes = np.tile(at_rate(samples, track.rate), (track.layout.nb_channels, 1))
+    frame = av.AudioFrame.from_ndarray(planes, format="fltp", layout=track.layout.name)
+    frame.sample_rate, frame.pts = track.rate, 0
+    container.mux([*track.encode(frame), *track.encode(None)])
+
+
+def encode(path, codec, rate=RATE, samples=SPEECH, channels=1, form=None, **options):
+    with av.open(str(path), "w", format=form, options=options) as container:
+        fill_track(container, add_track(container, codec, rate, channels), samples)
+    return path
+
+
+def likeness(decoded, original=SPEECH):
+    """The best correlation of the two over a codec's delay."""
+    size = len(decoded) + len(original)
+    products = np.fft.irfft(np.fft.rfft(decoded, size) * np.fft.rfft(original, size).conj(), size)
+    return np.abs(products).max() / np.linalg.norm(decoded) / np.linalg.norm(original)

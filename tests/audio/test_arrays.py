@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import soxr
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from emotone import EmotoneError
+from emotone.audio import read_audio
+from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, hiss
+
+INT16 = (SPEECH * 32768).astype(np.int16)
+FORMS = {
+    "int16": INT16,
+    "int32": INT16.astype(np.int32) << 16,
+    "big-endian": INT16.astype(">i2"),
+    "float64": SPEECH.astype(np.float64),
+    "list": SPEECH.tolist(),
+    "tensor": torch.from_numpy(SPEECH)[None].requires_grad_(),
+    "channels first": np.stack([SPEECH, SPEECH]),
+    "channels last": np.stack([INT16, INT16], axis=1),
+    "opposite phase": np.stack([SPEECH, -SPEECH]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_of_array(form):
+    assert np.array_equal(read_audio(FORMS[form], sampling_rate=RATE), SPEECH)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        (RATE, SPEECH),
+        (SPEECH, RATE),
+        {"array": SPEECH, "sampling_rate": RATE, "path": "gone.wav"},
+        {"raw": SPEECH, "sampling_rate": RATE},
+        {"audio": {"bytes": None, "path": str(SPEECH_FILE)}, "label": 3},
+        {"bytes": SPEECH_FILE.read_bytes(), "path": "gone.wav"},
+    ],
+)
+def test_a_rate_that_travels_with_the_audio_wins(source):
+    assert np.array_equal(read_audio(source, sampling_rate=8000), SPEECH)
+
+
+@pytest.mark.parametrize(
+    ("source", "rate", "cause"),
+    [
+        (SPEECH, None, "sampling_rate="),
+        (SPEECH, 16, "hertz"),
+        (SPEECH, float("nan"), "hertz"),
+        (SPEECH[:0], RATE, "no samples"),
+        (SPEECH + np.inf, RATE, "infinite"),
+        (SPEECH.astype(complex), RATE, "complex"),
+        (np.zeros((2, 2, 999)), RATE, "batch as a list"),
+        (np.zeros((64, 999)), RATE, "limit of 32"),
+        (None, RATE, "NoneType is not audio"),
+        ({"text": "hello"}, RATE, "dict is not audio"),
+    ],
+)
+def test_bad_arrays(source, rate, cause):
+    with pytest.raises(EmotoneError, match=cause):
+        read_audio(source, sampling_rate=rate)
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.sampled_from([8000, 11_025, 44_100, 48_000]), st.floats(0.01, 35))
+def test_resampling_in_blocks_equals_resampling_at_once(rate, seconds):
+    samples = hiss(round(rate * seconds), 0.1)
+    expected = soxr.resample(samples, rate, RATE)
+    np.testing.assert_allclose(read_audio(samples, sampling_rate=rate), expected, atol=1e-5)

@@ -1,0 +1,238 @@
+import csv
+import io
+import json
+import random
+import select
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from emotone import EmotoneError, Recognizer
+from emotone.cli import app
+from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, babble, silence, write_wav
+from tests.export.tiny import SMALL_SETEAB, mel_checkpoint, with_onnx
+
+COMMAND = [sys.executable, "-c", "from emotone.cli import main; main()", "predict"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+CALL = np.concatenate([SPEECH, silence(2), SPEECH])
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return str(with_onnx(mel_checkpoint(tmp_path_factory.mktemp("model"), **SMALL_SETEAB)))
+
+
+@pytest.fixture
+def predict(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: CliRunner().invoke(
+        app, ["predict", "--model", model, *map(str, arguments)], catch_exceptions=False
+    )
+
+
+@pytest.fixture
+def calls(tmp_path):
+    (tmp_path / "calls").mkdir()
+    for name, pitch in [("a", 100), ("b", 200), ("c", 300)]:
+        write_wav(tmp_path / f"calls/{name}.wav", np.stack([CALL, babble(pitch, len(CALL) / RATE)], axis=1))
+    return "calls"
+
+
+def json_rows(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_jsonl_agrees_with_recognizer_and_a_bad_file_costs_only_itself(predict, model):
+    Path("empty").mkdir()
+    result = predict("gone.wav", "empty", SPEECH_FILE, "--format", "jsonl")
+    *bad, good = json_rows(result.stdout)
+    assert result.exit_code == 1
+    assert [(row["file"], list(row)) for row in bad] == [
+        (name, ["file", "error"]) for name in ("empty", "gone.wav")
+    ]
+    assert "gone.wav: No such file" in result.stderr
+    assert list(good) == ["file", "label", "score", "scores", "duration"]
+    assert good == Recognizer(model).predict(SPEECH_FILE).to_dict()
+
+
+def test_a_csv_timeline_has_a_row_for_each_file_channel_and_segment(predict, model, calls):
+    result = predict(calls, "--timeline", "--channels", "split", "--format", "csv", "--labels", "sad, angry")
+    rows = list(csv.DictReader(io.StringIO(result.stdout)))
+    assert list(rows[0]) == "file,channel,start,end,label,score,angry,sad,no_voice,error".split(",")  # noqa: SIM905
+    files = Recognizer(model, labels=["sad", "angry"]).predict(calls, channels="split")
+    assert [(r["file"], int(r["channel"]), float(r["end"]), float(r["sad"])) for r in rows] == [
+        (side.file, side.channel, s.end, round(s.scores["sad"], 6))
+        for sides in files
+        for side in sides
+        for s in side.segments
+    ]
+
+
+def test_the_table(predict, model):
+    prediction = Recognizer(model).predict(write_wav(Path("call.wav"), CALL))
+    header, row, *segments = predict("call.wav", "--timeline").stdout.splitlines()
+    assert row.split()[:3] == [prediction.label, f"{prediction.score:.2f}", "9.4"]
+    assert row.index("call.wav") == header.index("file")
+    assert [line.split()[0] for line in segments] == [segment.label for segment in prediction.segments]
+
+
+def test_names_stay_text(predict):
+    names = ["=1+1.wav", "-a [b].wav", "x\x1b[2J\ny.wav", "caf\udce9.wav"]
+    for name in names:
+        Path(name).write_bytes(SPEECH_FILE.read_bytes())
+    shown = ["=1+1.wav", "-a [b].wav", r"x\x1b[2J\ny.wav", r"caf\udce9.wav"]
+    assert [line.rsplit("  ", 1)[1] for line in predict("--", *names).stdout.splitlines()[1:]] == shown
+    rows = csv.DictReader(io.StringIO(predict("--format", "csv", "--", *names).stdout))
+    assert [row["file"] for row in rows] == ["'=1+1.wav", "'-a [b].wav", *shown[2:]]
+    assert [row["file"] for row in json_rows(predict("--format", "jsonl", "--", *names).stdout)] == names
+
+
+def test_a_plot_is_drawn_and_never_overwritten(predict):
+    predict(SPEECH_FILE, "--plot", "clip.png")
+    assert Image.open("clip.png").width > 1000
+    with pytest.raises(EmotoneError, match="already exists"):
+        predict(SPEECH_FILE, "--plot", "clip.png")
+
+
+@pytest.mark.parametrize("options", [(), ("--timeline", "--channels", "split")])
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.csv"])
+def test_an_archive_cut_anywhere_resumes_to_the_same_rows(predict, calls, name, options):
+    assert "3 scored, 0 failed, 0 already done" in predict(calls, "--output", name, *options).stderr
+    whole = Path(name).read_bytes()
+    line_ends = np.cumsum([len(line) for line in whole.splitlines(keepends=True)])
+    for size in [0, 5, line_ends[0], line_ends[-2], len(whole) // 2, len(whole) - 1, len(whole)]:
+        Path(name).write_bytes(whole[:size])
+        predict(calls, "--output", name, "--jobs", 2, *options)
+        assert Path(name).read_bytes() == whole
+
+
+def test_an_archive_skips_what_is_done_and_retries_what_failed(predict, calls):
+    Path("calls/b.wav").write_text("not yet")
+    first = predict(calls, "--output", "rows.jsonl")
+    assert (first.exit_code, first.stdout) == (1, "")
+    assert "2 scored, 1 failed" in first.stderr
+    Path("calls/a.wav").write_text("reading this again would fail")
+    write_wav("calls/b.wav")
+    assert "1 scored, 0 failed, 2 already done" in predict(calls, "--output", "rows.jsonl").stderr
+    assert [Path(row["file"]).stem for row in json_rows(Path("rows.jsonl").read_text())] == ["a", "c", "b"]
+
+
+@pytest.mark.parametrize("name", ["mine.jsonl", "mine.csv"])
+@pytest.mark.parametrize(
+    "content", [b"file,notes\na.wav,mine\n", b"no line end", b'{"file": "a", "x": 1}\n', b"\xff\n"]
+)
+def test_a_users_file_is_never_taken_for_an_archive(predict, name, content):
+    Path(name).write_bytes(content)
+    with pytest.raises(EmotoneError, match="Choose another --output"):
+        predict(SPEECH_FILE, "--output", name)
+    assert Path(name).read_bytes() == content
+
+
+def test_an_archive_does_not_mix_options_or_models(predict, tmp_path):
+    predict(SPEECH_FILE, "--output", "rows.jsonl")
+    other = with_onnx(mel_checkpoint(tmp_path / "other", hidden_size=16, num_levels=1))
+    for options in (["--timeline"], ["--labels", "sad"], ["--model", other]):
+        with pytest.raises(EmotoneError, match="Choose another --output"):
+            predict(SPEECH_FILE, "--output", "rows.jsonl", *options)
+
+
+@pytest.fixture
+def listening(model):
+    """The command, part of the way through a wav on a pipe, with the first row that it gave."""
+    wav = write_wav(io.BytesIO(), CALL, subtype="PCM_16", format="WAV").getvalue()
+    with subprocess.Popen(
+        [*COMMAND, "-", "--model", model, "--timeline", "--format", "jsonl"], **PIPES
+    ) as process:
+        process.stdin.write(wav[: 2 * 6 * RATE])
+        process.stdin.flush()
+        try:
+            assert select.select([process.stdout], [], [], 30)[0], "nothing came before the pipe was closed"
+            yield process, json.loads(process.stdout.readline()), wav
+        finally:
+            process.kill()
+
+
+def test_a_pipe_is_read_as_it_arrives(listening, model):
+    process, first, wav = listening
+    process.stdin.write(wav[2 * 6 * RATE :])
+    process.stdin.close()
+    *later, overall = json_rows(process.stdout.read())
+    assert overall == Recognizer(model).predict(wav).to_dict(timeline=True) | {"file": "-"}
+    assert [first, *later] == [{"file": "-"} | segment for segment in overall["segments"]]
+
+
+def test_ctrl_c_ends_quietly(listening):
+    process, _, _ = listening
+    time.sleep(0.2)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130
+    assert process.stderr.read() == b""
+
+
+def test_a_closed_pipe_ends_quietly(model):
+    with subprocess.Popen([*COMMAND, "--model", model, *[SPEECH_FILE] * 9], **PIPES) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+        assert process.wait(30) != 0
+
+
+def test_an_error_is_one_line_and_help_loads_nothing_heavy():
+    failed = subprocess.run([*COMMAND, "a.wav", "--model", "nonesuch"], capture_output=True, text=True)
+    assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
+    assert failed.stderr.startswith("error: nonesuch: there is no such model")
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", "import sys, emotone.cli; print(*sys.modules)"], text=True
+    )
+    assert not {"numpy", "torch", "av"} & set(loaded.split())
+
+
+@pytest.fixture
+def archive_job(model, tmp_path):
+    (tmp_path / "many").mkdir()
+    for number in range(600):
+        (tmp_path / f"many/{number}.wav").symlink_to(SPEECH_FILE)
+    command = [*COMMAND, tmp_path / "many", "--model", model, "--output"]
+    subprocess.run([*command, tmp_path / "unbroken.jsonl"], check=True)
+    return (
+        [*command, tmp_path / "rows.jsonl"],
+        tmp_path / "rows.jsonl",
+        (tmp_path / "unbroken.jsonl").read_bytes(),
+    )
+
+
+@pytest.mark.slow
+def test_twenty_kills_lose_and_repeat_nothing(archive_job):
+    command, rows, unbroken = archive_job
+    chance = random.Random(0)
+    for size in sorted(chance.randrange(len(unbroken)) for _ in range(20)):
+        with subprocess.Popen(command) as process:
+            while process.poll() is None and not (rows.exists() and rows.stat().st_size > size):
+                time.sleep(0.002)
+            process.kill()
+        assert unbroken.startswith(rows.read_bytes())
+    subprocess.run(command, check=True)
+    assert rows.read_bytes() == unbroken
+
+
+@pytest.mark.slow
+def test_a_full_disk_loses_nothing(archive_job):
+    import resource
+
+    command, rows, unbroken = archive_job
+    full = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
+    )
+    assert (full.returncode, rows.read_bytes()) == (1, unbroken[:9999])
+    assert "rows so far are kept" in full.stderr
+    subprocess.run(command, check=True)
+    assert rows.read_bytes() == unbroken

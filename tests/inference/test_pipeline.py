@@ -1,0 +1,111 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from datasets import Audio, Dataset
+from transformers import (
+    AudioClassificationPipeline,
+    AutoFeatureExtractor,
+    AutoModelForAudioClassification,
+    Wav2Vec2Config,
+    Wav2Vec2FeatureExtractor,
+    Wav2Vec2ForSequenceClassification,
+    pipeline,
+)
+from transformers.pipelines.pt_utils import KeyDataset
+
+import emotone.hf
+from emotone import EmotoneError, Recognizer
+from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, at_rate, babble, silence, write_wav
+
+TASK = "audio-classification"
+
+
+@pytest.fixture(scope="module")
+def classify(seteab):
+    return pipeline(TASK, model=str(seteab), device="cpu")
+
+
+def scores(result):
+    return {entry["label"]: entry["score"] for entry in result}
+
+
+def close(prediction):
+    return pytest.approx(prediction.scores, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        str(SPEECH_FILE),
+        SPEECH_FILE,
+        SPEECH_FILE.read_bytes(),
+        SPEECH,
+        torch.from_numpy(SPEECH),
+        (RATE, SPEECH),
+        {"array": np.stack([SPEECH] * 2), "sampling_rate": RATE},
+    ],
+    ids=lambda source: type(source).__name__,
+)
+def test_each_kind_of_input(classify, recognizer, source):
+    assert scores(classify(source)) == close(recognizer.predict(SPEECH_FILE))
+
+
+@pytest.mark.parametrize("family", ["seteab", "hybrid"])
+def test_a_mixed_batch_agrees_with_recognizer_and_the_auto_classes(family, request):
+    folder = request.getfixturevalue(family)
+    clips = [SPEECH, SPEECH[:-999], np.tile(SPEECH, 5), silence(1), SPEECH[:800], babble(200, 2)]
+    expected = Recognizer(folder).predict(clips, RATE)
+    results = pipeline(TASK, model=folder, device="cpu")(clips, batch_size=4)
+    assert [scores(result) for result in results] == [close(prediction) for prediction in expected]
+    features = AutoFeatureExtractor.from_pretrained(folder)(SPEECH, sampling_rate=RATE, return_tensors="pt")
+    logits = AutoModelForAudioClassification.from_pretrained(folder)(**features).logits
+    assert logits.softmax(-1)[0].tolist() == pytest.approx(list(expected[0].scores.values()), abs=1e-3)
+
+
+def test_datasets_generators_and_folders(classify, tmp_path):
+    files = [str(write_wav(tmp_path / f"{pitch}.wav", babble(pitch, pitch / 100))) for pitch in (100, 300)]
+    dataset = Dataset.from_dict({"audio": files}).cast_column("audio", Audio(decode=False))
+    expected = [pytest.approx(scores(classify(file)), abs=1e-5) for file in files]
+    for inputs in (
+        dataset,
+        dataset["audio"],
+        KeyDataset(dataset, "audio"),
+        iter(files),
+        tmp_path,
+        np.array(files),
+    ):
+        assert [scores(result) for result in classify(inputs)] == expected
+
+
+def test_top_k_and_the_rate(classify, seteab, recognizer):
+    every = classify(SPEECH)
+    assert [entry["score"] for entry in every] == sorted(scores(every).values(), reverse=True)
+    two = pipeline(TASK, model=seteab, top_k=2, device="cpu")
+    assert (two(SPEECH), two(SPEECH, top_k=1), two(SPEECH, top_k=None)) == (every[:2], every[:1], every)
+    assert classify(SPEECH, function_to_apply="none")[0]["score"] == pytest.approx(np.log(every[0]["score"]))
+    narrow = at_rate(SPEECH, 8000)
+    assert scores(classify(narrow, sampling_rate=8000)) == close(recognizer.predict(narrow, 8000))
+
+
+def test_nan_is_refused(classify):
+    with pytest.raises(EmotoneError, match="NaN"):
+        classify(SPEECH * np.nan)
+
+
+def test_a_saved_pipeline_needs_no_remote_code(classify, tmp_path):
+    classify.save_pretrained(tmp_path)
+    assert "custom_pipelines" not in json.loads((tmp_path / "config.json").read_text())
+    assert pipeline(TASK, model=tmp_path, device="cpu")(SPEECH) == classify(SPEECH)
+
+
+def test_other_peoples_models_keep_the_stock_pipeline(classify):
+    config = Wav2Vec2Config(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8, conv_dim=[8] * 7
+    )
+    theirs = pipeline(
+        TASK, Wav2Vec2ForSequenceClassification(config), feature_extractor=Wav2Vec2FeatureExtractor()
+    )
+    assert type(theirs) is AudioClassificationPipeline
+    assert type(classify) is emotone.hf.EmotionPipeline
