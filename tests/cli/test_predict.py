@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import random
+import re
 import select
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from typer.testing import CliRunner
 
 from emotone import EmotoneError, Recognizer
 from emotone.cli import app
-from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, babble, silence, write_wav
+from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, babble, encode, silence, write_wav
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint, with_onnx
 
 COMMAND = [sys.executable, "-c", "from emotone.cli import main; main()", "predict"]
@@ -236,3 +237,36 @@ def test_a_full_disk_loses_nothing(archive_job):
     assert "rows so far are kept" in full.stderr
     subprocess.run(command, check=True)
     assert rows.read_bytes() == unbroken
+
+
+@pytest.mark.slow
+def test_files_past_the_limits_are_refused_under_caps_on_memory_and_time(model, tmp_path):
+    import resource
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    # The offsets of a wav's channels, rate and length.
+    for name, offset, value in [("a", 22, b"\xff\xff"), ("b", 24, b"\1\0\0\0"), ("c", 40, b"\0\0\0\xf0")]:
+        data = bytearray(SPEECH_FILE.read_bytes())
+        data[offset : offset + len(value)] = value
+        (tmp_path / f"{name}.wav").write_bytes(data)
+    command = [*COMMAND, tmp_path, SPEECH_FILE, "--model", model, "--format", "jsonl"]
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
+    assert ["error" in row for row in json_rows(result.stdout)] == [True, True, True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_ten_hours_take_under_300_mb(tmp_path):
+    part = encode(tmp_path / "part.mp3", "libmp3lame", samples=CALL, write_xing="0", id3v2_version="0")
+    (tmp_path / "day.mp3").write_bytes(part.read_bytes() * (36_000 * RATE // len(CALL)))
+    code = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); " + COMMAND[2]
+    command = [sys.executable, "-c", code, "predict", tmp_path / "day.mp3", "--timeline", "--format", "jsonl"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    megabytes = int(re.search(r"VmHWM:\s*(\d+)", result.stdout)[1]) * 1024 / 1e6
+    print(f"peak memory: {megabytes:.0f} MB")
+    assert json.loads(result.stdout.splitlines()[0])["duration"] >= 36_000
+    assert megabytes < 300
+    assert "%, 0 of 1 files" in result.stderr

@@ -125,6 +125,12 @@ def test_crosstalk_is_not_a_voice(recognizer, decibels, delay, repeats):
     assert [listener.label, *labels(listener)] == ["no_voice", "no_voice"]
 
 
+def test_crosstalk_through_a_room_is_not_a_voice(recognizer):
+    room = hiss(3000, 0.003) * np.exp(-np.arange(3000) / 700)
+    call = np.stack([SPEECH, np.convolve(SPEECH, room)[: len(SPEECH)]])
+    assert recognizer.predict(call, RATE, channels="split")[1].label == "no_voice"
+
+
 def test_each_side_of_a_call_has_its_own_turns(pitch_recognizer):
     left, right = perform([(LOW, 4), (None, 4)]), perform([(None, 4), (HIGH, 4)])
     call = np.stack([left + 0.1 * right, right + 0.1 * left], axis=1)

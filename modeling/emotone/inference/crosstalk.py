@@ -1,59 +1,92 @@
 """Finding where one channel of a call holds only a faint copy of another."""
 
 from collections.abc import Iterable, Iterator
+from itertools import permutations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from emotone.audio import Waveform
-from emotone.inference.pauses import FRAME, Mask
+from emotone.inference.pauses import FRAME, Levels, Mask, frame_levels
 
 Marked = list[tuple[Waveform, Mask | None]]
 """For each channel, its samples and which of their frames are crosstalk."""
 
-STRETCH = 20 * FRAME
-LONGEST_DELAY = 20 * FRAME
-FFT_SIZE = STRETCH + LONGEST_DELAY
-FAINT = 0.15  # in power: 8 dB down
-ALIKE = 0.5
+STRETCH, SHORTEST_STRETCH, LONGEST_DELAY = 40, 20, 20  # frames
+FAINT, SLACK = 8.0, 6.0  # decibels
+ALIKE = 0.45  # two speakers' spectrograms correlate up to about 0.3, and an echo's with its source from 0.5
+VOICE_BINS = slice(6, 140)  # 150 to 3,500 Hz
 
 
 def mark_crosstalk(blocks: Iterable[list[Waveform]]) -> Iterator[Marked]:
-    """Give each channel's samples with a mark on every frame that is crosstalk.
+    """Being quieter is not enough, since a quiet speaker may talk under a loud one.
 
-    Being quieter is not enough, since a quiet speaker may talk under a loud one: the stretch must also be a
-    delayed copy of the louder channel.
+    A stretch must also look like a louder channel. That shows how strong the leak is, and from then on
+    whatever is no louder than that leak is crosstalk too.
     """
+    leaks: dict[tuple[int, int], float] = {}
+    past, step = LONGEST_DELAY * FRAME, STRETCH * FRAME
     held = None  # what a delay can reach back to, then the samples not yet given out
     for block in blocks:
-        past = np.zeros((len(block), LONGEST_DELAY), np.float32) if held is None else held
-        held = np.concatenate([past, np.stack(block)], axis=1)
-        if ready := (held.shape[1] - LONGEST_DELAY) // STRETCH * STRETCH:
-            yield _marked(held[:, : LONGEST_DELAY + ready])
+        before = np.zeros((len(block), past), np.float32) if held is None else held
+        held = np.concatenate([before, np.stack(block)], axis=1)
+        if ready := (held.shape[1] - past) // step * step:
+            yield _mark(held[:, : past + ready], leaks)
             held = held[:, ready:]
-    if held is not None and held.shape[1] > LONGEST_DELAY:
-        yield _marked(held)
+    if held is not None and held.shape[1] > past:
+        yield _mark(held, leaks)
 
 
-def _marked(channels: Waveform) -> Marked:
-    length = channels.shape[1] - LONGEST_DELAY
-    marks = np.zeros((len(channels), length // FRAME), bool)
-    for start in range(0, length, STRETCH):
-        reach = channels[:, start : start + FFT_SIZE].astype(np.float64)
-        reach -= reach.mean(axis=1, keepdims=True)
-        powers = np.square(reach).sum(axis=1)
-        for channel, own in enumerate(reach[:, LONGEST_DELAY:]):
-            power = np.square(own).sum()
-            louder = (other for other in np.flatnonzero(power < FAINT * powers) if other != channel)
-            if power > 0 and any(_is_faint_copy(own, reach[other]) for other in louder):
-                marks[channel, start // FRAME : (start + STRETCH) // FRAME] = True
-    return list(zip(channels[:, LONGEST_DELAY:], marks, strict=True))
+def _mark(channels: Waveform, leaks: dict[tuple[int, int], float]) -> Marked:
+    levels = [frame_levels(channel) for channel in channels]
+    marks = np.zeros((len(channels), len(levels[0]) - LONGEST_DELAY), bool)
+    for own, other in permutations(range(len(channels)), 2):
+        gains = []
+        for start in range(0, marks.shape[1] - SHORTEST_STRETCH + 1, STRETCH):
+            here, reach = (
+                slice(start + LONGEST_DELAY, end := start + LONGEST_DELAY + STRETCH),
+                slice(start, end),
+            )
+            gain = _total(levels[own][here]) - _total(levels[other][here])
+            if (
+                gain < -FAINT
+                and _likeness(_frames(channels[own], here), _frames(channels[other], reach)) > ALIKE
+            ):
+                marks[own, start : start + STRETCH] = True
+                gains.append(gain)
+        if gains:
+            leaks[own, other] = float(np.median(gains))
+        if (own, other) in leaks and marks.size:
+            loudest = sliding_window_view(levels[other], LONGEST_DELAY + 1).max(axis=1)
+            marks[own] |= levels[own][LONGEST_DELAY:] < loudest + leaks[own, other] + SLACK
+    return list(zip(channels[:, LONGEST_DELAY * FRAME :], marks, strict=True))
 
 
-def _is_faint_copy(own: np.ndarray, other: np.ndarray) -> bool:
-    spectrum = np.fft.rfft(other, FFT_SIZE) * np.fft.rfft(own, FFT_SIZE).conj()
-    products = np.fft.irfft(spectrum, FFT_SIZE)[: LONGEST_DELAY + 1]
-    running = np.concatenate([[0], np.cumsum(np.square(other))])
-    other_power, own_power = running[len(own) :] - running[: -len(own)], np.square(own).sum()
-    return bool(
-        np.any((own_power < FAINT * other_power) & (products**2 > ALIKE**2 * own_power * other_power))
-    )
+def _frames(samples: Waveform, frames: slice) -> Waveform:
+    return samples[frames.start * FRAME : frames.stop * FRAME]
+
+
+def _total(levels: Levels) -> float:
+    return float(10 * np.log10(np.sum(10 ** (levels / 10))))
+
+
+def _likeness(own: Waveform, other: Waveform) -> float:
+    """How well the spectrograms' detail agrees, at the best delay. Unlike waveforms', it survives a room."""
+    pattern = _spectrogram(own)
+    delayed = _detail(sliding_window_view(_spectrogram(other), pattern.shape)[:, 0])
+    pattern = _detail(pattern)
+    sizes = np.sqrt(np.einsum("dtf,dtf->d", delayed, delayed) * np.square(pattern).sum())
+    return float((np.einsum("dtf,tf->d", delayed, pattern) / (sizes + 1e-20)).max())
+
+
+def _spectrogram(samples: Waveform) -> Waveform:
+    frames = sliding_window_view(samples, 2 * FRAME)[::FRAME] * np.hanning(2 * FRAME).astype(np.float32)
+    compressed: Waveform = np.sqrt(np.abs(np.fft.rfft(frames)[:, VOICE_BINS]))
+    return compressed
+
+
+def _detail(spectrogram: Waveform) -> Waveform:
+    """Without each band's and each frame's mean, which any two voices share."""
+    centred = spectrogram - spectrogram.mean(axis=-2, keepdims=True)
+    detail: Waveform = centred - centred.mean(axis=-1, keepdims=True)
+    return detail

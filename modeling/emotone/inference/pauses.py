@@ -34,13 +34,13 @@ def frame_levels(samples: Waveform) -> Levels:
     return levels
 
 
-def find_sound(levels: Levels) -> Mask:
+def find_sound(levels: Levels, muted: Mask) -> Mask:
     """The frames that stand out from the floor around them, and the audible fringe of the strong ones."""
     smooth = np.sort(_around(levels, MEDIAN_REACH, MEDIAN_REACH), axis=1)[:, MEDIAN_REACH]  # no clicks
     peak = _around(smooth, BEFORE, AFTER).max(axis=1)
     floor = _around(_mean_levels(levels), BEFORE, AFTER).min(axis=1)
-    audible = smooth > peak - BELOW_PEAK
-    stands_out = smooth > floor + ABOVE_FLOOR
+    audible = (smooth > peak - BELOW_PEAK) & ~muted
+    stands_out = (smooth > floor + ABOVE_FLOOR) & ~muted
     strong = stands_out & (smooth > peak - STRONG * np.minimum(peak - floor, BELOW_PEAK))
     # A noise that starts after a quieter stretch is above the floor, but is faint and does not move.
     unmoving = np.ptp(_around(smooth, STEADY_REACH, STEADY_REACH), axis=1) < STEADY_WITHIN

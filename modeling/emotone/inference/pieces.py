@@ -39,8 +39,8 @@ class Cutter:
         self._start = self._origin = start  # the first sample not yet given out
         self._samples = np.zeros(0, np.float32)
         self._levels = np.zeros(0)
-        self._history = np.zeros(0)
-        self._muted = np.zeros(0, bool)
+        self._past_levels = np.zeros(0)
+        self._muted = self._past_muted = np.zeros(0, bool)
         self._in_sound = False
 
     def feed(self, samples: Waveform, muted: Mask | None = None, last: bool = False) -> list[Piece]:
@@ -51,9 +51,10 @@ class Cutter:
         self._muted = np.concatenate([self._muted, np.zeros(len(fresh), bool) if muted is None else muted])
         sound = np.zeros(0, bool)
         if len(self._levels):
-            sound = (
-                find_sound(np.concatenate([self._history, self._levels]))[len(self._history) :] & ~self._muted
-            )
+            levels = np.concatenate([self._past_levels, self._levels])
+            sound = find_sound(levels, np.concatenate([self._past_muted, self._muted]))[
+                len(self._past_levels) :
+            ]
         if not last:
             sound = sound[: max(len(sound) - LOOKAHEAD, 0)]
         pieces = []
@@ -94,7 +95,8 @@ class Cutter:
     def _take(self, frames: int, to_end: bool) -> Piece:
         length = len(self._samples) if to_end else frames * FRAME
         piece = Piece(self._start, self._start + length, self._samples[:length] if self._in_sound else None)
-        self._history = np.concatenate([self._history, self._levels[:frames]])[-HISTORY:]
+        self._past_levels = np.concatenate([self._past_levels, self._levels[:frames]])[-HISTORY:]
+        self._past_muted = np.concatenate([self._past_muted, self._muted[:frames]])[-HISTORY:]
         self._start, self._samples = piece.end, self._samples[length:]
         self._levels, self._muted = self._levels[frames:], self._muted[frames:]
         return piece
