@@ -45,7 +45,9 @@ class MaskedBatchNorm(nn.BatchNorm1d):
             real = mask.expand(*frames.shape[:-1], 1).flatten().nonzero()[:, 0]
         chosen = rows if real is None else rows.index_select(0, real)
         learns = self.training and len(chosen) > 1
-        normal = F.batch_norm(chosen, self.running_mean, self.running_var, self.weight, self.bias, learns)
+        normal = F.batch_norm(
+            chosen, self.running_mean, self.running_var, self.weight, self.bias, learns, self.momentum or 0.1
+        )
         return (normal if real is None else torch.zeros_like(rows).index_copy_(0, real, normal)).view_as(
             frames
         )

@@ -17,6 +17,7 @@ KERNEL = 3
 RES2_SCALE = 4
 RES2_DILATION = 2
 SQUEEZE = 4
+FRAMES_IN_CACHE = 768
 
 
 def subsampled(size: int, rate: int) -> int:
@@ -45,10 +46,16 @@ class Subsampling(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         image = features[..., None].permute(0, 3, 1, 2)
+        wide, narrow = self.convolutions[:3], self.convolutions[3:]
         # The strided depthwise convolution has no fast bfloat16 gradient on CPUs.
         with torch.autocast("cpu", enabled=False) if self.depthwise else nullcontext():
-            image = self.convolutions[:3](image)
-        projected: Tensor = self.projection(self.convolutions[3:](image).permute(0, 2, 3, 1).flatten(2))
+            if self.depthwise and self.training and image.is_cpu:
+                # A few clips at a time, so that the first convolution's output stays in the cache.
+                turns = image.split(max(FRAMES_IN_CACHE // features.shape[1], 1))
+                image = torch.cat([wide(clips) for clips in turns])
+            else:
+                image = wide(image)
+        projected: Tensor = self.projection(narrow(image).permute(0, 2, 3, 1).flatten(2))
         return projected
 
 
@@ -102,9 +109,10 @@ class TemporalFilter(nn.Module):
         batch, steps, channels = hidden.shape
         # Folded into rows of `dilation` frames, the convolution is undilated: 50 times faster backwards.
         row, dilation = (min(self.dilation, steps), 1) if self.training else (1, self.dilation)
-        padded = F.pad(hidden, (0, 0, (KERNEL - 1) * row * dilation + -steps % row, 0))
+        taps = min(KERNEL, -(-steps // row)) if self.training else KERNEL
+        padded = F.pad(hidden, (0, 0, (taps - 1) * row * dilation + -steps % row, 0))
         image = padded.view(batch, -1, row, channels).permute(0, 3, 1, 2)
-        weight = self.weight.flip(0).flatten(1).T[:, None, :, None]
+        weight = self.weight[:taps].flip(0).flatten(1).T[:, None, :, None]
         filtered = F.conv2d(image, weight, dilation=(dilation, 1), groups=channels).permute(0, 2, 3, 1)
         first, *others = filtered.reshape(batch, -1, *self.weight.shape[1:]).unbind(2)
         return sum(others, first)[:, -steps:] + self.bias

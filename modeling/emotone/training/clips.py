@@ -129,9 +129,11 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         variant = f"degraded-{synthesis.VERSION}-{hashlib.sha256(noises.encode()).hexdigest()[:8]}"
         shares = {corpus: source.degraded for corpus, source in self.mix.items()}
         return [
-            replace(clip, key=f"{clip.key}-{variant}", seed=int(clip.key[8:16], 16))
+            replace(clip, key=f"{clip.key}-{variant}-{copy}", seed=int(clip.key[8:16], 16) + copy)
             for clip in self.clips
-            if clip.row is not None and int(clip.key[-8:], 16) < shares.get(clip.corpus, 0) * 16**8
+            if clip.row is not None
+            # The digest also decides which clips get the fraction of a copy.
+            for copy in range(int(shares.get(clip.corpus, 0) + int(clip.key[-8:], 16) / 16**8))
         ]
 
     def _load(self, keys: set[str]) -> Iterator[tuple[str, Samples]]:

@@ -21,7 +21,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.recipe, self.clips, self.record = path / "recipe.yaml", path / "clips.csv", path / "run.json"
-        self.progress = path / "progress"
+        self.progress = path / "training-state"
 
     def claim(self, recipe: Recipe, splits: Mapping[str, Dataset]) -> None:
         """Take an empty folder, or one of this very run; refuse any other."""
@@ -32,20 +32,23 @@ class RunFolder:
             for split, table in splits.items()
         ]
         clips = pd.concat(frames).to_csv(index=False, lineterminator="\n").encode()
-        if self.recipe.is_file():
+        if self.record.is_file() or self.checkpoints():
             unpublished = {"push_to_hub": None}
             if load_recipe(self.recipe).model_copy(update=unpublished) != recipe.model_copy(
                 update=unpublished
             ):
                 raise self._taken("a run of another recipe")
-            if self.clips.is_file() and self.clips.read_bytes() != clips:
+            if self.clips.read_bytes() != clips:
                 raise self._taken("a run on other clips")
-        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+            return
+        # A run that stopped within its first epoch has nothing to lose.
+        ours = {self.progress, self.recipe, self.clips} if self.progress.is_dir() else set()
+        if self.path.is_file() or set(self.path.glob("[!.]*")) - ours:
             raise self._taken("other files")
+        self.progress.mkdir(parents=True, exist_ok=True)
         for file, content in ((self.recipe, recipe.to_yaml().encode()), (self.clips, clips)):
-            if not file.is_file():
-                with atomic(file) as draft:
-                    draft.write_bytes(content)
+            with atomic(file) as draft:
+                draft.write_bytes(content)
 
     def _taken(self, content: str) -> EmotoneError:
         return EmotoneError(

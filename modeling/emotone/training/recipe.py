@@ -1,5 +1,6 @@
 """Recipes: YAML files that say how to train, with overrides from the command line."""
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from emotone.errors import EmotoneError
 
+FORMAT_VERSION = 1
 RECIPES = Path(__file__).parent.parent / "recipes"
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -45,7 +47,7 @@ class Source(Section):
     share: NonNegative = 1
     limit: Count | None = None
     labelled: bool = True
-    degraded: Probability = 0
+    degraded: Annotated[float, Field(ge=0, le=10)] = 0
 
 
 class Distillation(Section):
@@ -64,7 +66,7 @@ class Lora(Section):
 class Recipe(Section):
     """docs/training.md explains each key."""
 
-    format_version: Literal[1] = 1
+    format_version: int = FORMAT_VERSION
     name: str = "custom"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     model: dict[str, Any] = Field(default_factory=dict)
@@ -123,6 +125,8 @@ def load_recipe(name: str | Path, overrides: Iterable[str] = ()) -> Recipe:
         for part in reversed(key.strip().split(".")):
             change = {part: change}
         settings = _merge(settings, change)
+    if settings.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise EmotoneError(f"Recipe {name} is in a format that this release does not read. Upgrade emotone.")
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
@@ -157,9 +161,19 @@ def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     return _merge(inherited, {"name": path.stem, **settings})
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, where PyYAML would keep the last in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [str(key.value) for key, _ in node.value]
+        if len(set(keys)) < len(keys):
+            raise yaml.YAMLError(f"'{Counter(keys).most_common(1)[0][0]}' is given twice")
+        return super().construct_mapping(node, deep)
+
+
 def _parse(text: str | bytes, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise EmotoneError(f"{source} is not valid YAML. Mend it, and save it as UTF-8: {error}") from None
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from accelerate import PartialState
 from datasets import Dataset
-from transformers import EarlyStoppingCallback, PrinterCallback, set_seed
+from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArguments, set_seed
 from transformers.utils.logging import disable_progress_bar
 
 from emotone.corpora import column, describe
@@ -17,6 +18,7 @@ from emotone.evaluation.metrics import score
 from emotone.evaluation.plots import plot_curves
 from emotone.export import export_onnx
 from emotone.models import FAMILIES, MelForAudioClassification
+from emotone.publishing import check_access, publish_model
 from emotone.training.base_model import start_from_base
 from emotone.training.clips import CachedClips
 from emotone.training.distillation import teacher_targets
@@ -42,10 +44,17 @@ def train(recipe: Recipe, splits: Mapping[str, Dataset], output: str | Path) -> 
         )
     if recipe.average_epochs > 1 and (recipe.lora or recipe.patience):
         raise EmotoneError("average_epochs cannot be combined with lora or patience. Set it to 1.")
-    if not folder.record.is_file():
-        _train(recipe, splits, emotions, folder)
-    else:
+    if recipe.push_to_hub:
+        check_access(recipe.push_to_hub)
+    args = training_arguments(recipe, folder.progress)
+    with args.main_process_first(desc="claiming the folder"):
         folder.claim(recipe, splits)
+    if not folder.record.is_file():
+        _train(recipe, args, splits, emotions, folder)
+    if recipe.push_to_hub and args.should_save:
+        print(f"Published at {publish_model(folder.path, recipe.push_to_hub).url}", file=sys.stderr)
+    # Nobody goes on to read the folder before it is whole.
+    PartialState().wait_for_everyone()
     return folder.path
 
 
@@ -67,11 +76,14 @@ def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
         raise EmotoneError(f"Recipe {recipe.name}, under model: {error}") from error
 
 
-def _train(recipe: Recipe, splits: Mapping[str, Dataset], emotions: list[str], folder: RunFolder) -> None:
-    args = training_arguments(recipe, folder.progress)
+def _train(
+    recipe: Recipe,
+    args: TrainingArguments,
+    splits: Mapping[str, Dataset],
+    emotions: list[str],
+    folder: RunFolder,
+) -> None:
     model, extractor = build_model(recipe, emotions)
-    with args.main_process_first(desc="claiming the folder"):
-        folder.claim(recipe, splits)
     summary = describe(splits) if args.should_save else {}
     trainer = EmotionTrainer(
         model,
@@ -97,8 +109,9 @@ def _train(recipe: Recipe, splits: Mapping[str, Dataset], emotions: list[str], f
 
 def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any, folder: RunFolder) -> None:
     recipe, model, extractor = trainer.recipe, trainer.model, trainer.processing_class
-    if recipe.average_epochs > 1:
-        average_weights(model, folder.checkpoints()[-recipe.average_epochs :])
+    # Early epochs would drag a short run's mean down.
+    if (averaged := min(recipe.average_epochs, int(trainer.args.num_train_epochs) // 2)) > 1:
+        average_weights(model, folder.checkpoints()[-averaged:])
     held_out = {
         split: CachedClips(splits[split], trainer.emotions, trainer.cache)
         for split in ("validation", "test")

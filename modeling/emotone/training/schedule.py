@@ -55,6 +55,10 @@ def set_schedule(trainer: EmotionTrainer) -> None:
         fused=True,
     )
     trainer.optimizer, steps = optimizer, epochs * per_epoch
+    for module in trainer.model.modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            # Batches of like length are unlike each other, so a long run averages over more of them.
+            module.momentum = min(max(30 / steps, 0.01), 0.1)
     if decay := recipe.decay_per_epoch:
         trainer.lr_scheduler = LambdaLR(optimizer, lambda step: decay ** (step // per_epoch))
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+import soxr
 from scipy import signal
 
 from emotone.audio import SAMPLING_RATE
@@ -73,9 +74,12 @@ def non_voice(seed: int) -> Samples:
 
 
 def degrade(waveform: Samples, noises: Sequence[Samples], seed: int) -> Samples:
-    """The clip through at least one of a room, noise and a narrow line; sometimes with silence around it."""
+    """The clip through at least one of a room, noise and a narrow line, and often at another speed."""
     rng = np.random.default_rng([VERSION, 2, seed])
     reverberant, noisy, narrow = (rng.random(3) < 0.3) | (np.arange(3) == rng.integers(3))
+    if rng.random() < 0.6:
+        # Faster is also a shorter vocal tract and a higher voice: another speaker.
+        waveform = soxr.resample(waveform, SAMPLING_RATE * rng.uniform(0.88, 1.2), SAMPLING_RATE)
     if rng.random() < 0.25:
         waveform = np.pad(waveform, rng.integers(SAMPLING_RATE, size=2))
     if reverberant:

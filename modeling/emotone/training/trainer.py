@@ -78,7 +78,10 @@ class EmotionTrainer(Trainer):
     def _prepare_training(self, clips: CachedClips) -> None:
         self.train_dataset = self.clips = clips
         if (clips.targets == UNLABELLED).all() and not self.recipe.distillation:
-            raise EmotoneError(f"No training clip has one of the model's labels: {', '.join(self.emotions)}.")
+            raise EmotoneError(
+                f"The clips are {', '.join(clips.table.features['label'].names)}, and the model says "
+                f"{', '.join(self.emotions)}. Build it with the clips' labels."
+            )
         noises = [clip.key for clip in clips.clips if clip.target == clips.no_voice][:MOST_NOISE_CLIPS]
         self.learns_voice = bool(noises)
         self.model.config.detects_voice |= self.learns_voice

@@ -1,0 +1,14 @@
+# The bundled hybrid for wordless bursts.
+extends: hybrid
+model: {frame_pooling: 4, width: 160}
+mix:
+  emogator: {share: 0.95}
+  noise: {share: 0.015}
+  ambience: {share: 0.005}
+  music: {share: 0.005}
+  generated: {share: 0.025, limit: 420}
+class_weights: false
+batch_size: 64
+epochs: 10
+learning_rate: 0.0015
+augmentation: {crop: 0.3}

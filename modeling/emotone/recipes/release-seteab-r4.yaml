@@ -1,0 +1,32 @@
+# The bundled SETEAB for speech, taught by the bundled hybrid. Common Voice anchors `neutral`, and the
+# augmentation keeps a poor microphone from coming to mean it.
+extends: seteab-r4
+labels: [angry, disgust, fear, happy, neutral, sad]
+mix:
+  cremad: {share: 0.48}
+  emodb: {share: 0.09}
+  resd: {share: 0.17}
+  commonvoice: {share: 0.18, limit: 1800}
+  noise: {share: 0.025}
+  ambience: {share: 0.01}
+  music: {share: 0.015}
+  generated: {share: 0.03, limit: 1200}
+distillation: {teacher: hybrid, scores: 0.5, features: 2}
+model: {dropout: 0}
+class_weights: false
+label_smoothing: 0.05
+clips_per_epoch: 9600
+epochs: 42
+average_epochs: 4
+max_seconds: 4
+augmentation:
+  crop: 0.5
+  tempo: 0.7
+  pitch: 0.7
+  masks: 0.2
+  silence: 0.15
+  room: 0.25
+  noise: 0.4
+  band_limit: 0.25
+  codec: 0.3
+  compression: 0.2
