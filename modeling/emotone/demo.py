@@ -15,8 +15,8 @@ with needs_extra("demo", "The demo"):
     from emotone.inference.pictures import draw_recording
 
 INTRODUCTION = """# emotone
-Record yourself, or choose a file. Nothing leaves this computer. The answer is a guess at how a voice sounds, \
-learned mostly from actors, and no measure of what a person feels."""
+Record yourself, or choose a file. Nothing leaves this computer. The answer is a guess at how a voice \
+sounds, learned mostly from actors, and no measure of what a person feels."""
 SHOWN_LABELS = 7
 LARGEST_UPLOAD = "2gb"
 UPLOAD_LIFETIME_SECONDS = 3600
@@ -55,7 +55,7 @@ def build_page(models: Sequence[str]) -> gradio.Blocks:
 
 
 def serve(page: gradio.Blocks, port: int | None) -> str:
-    """On loopback alone. Each setting is spelled out, because Gradio's environment variables could change it."""
+    """On loopback alone. Each setting is spelled out, or Gradio's environment variables could change it."""
     _, url, _ = page.launch(
         server_name="127.0.0.1",
         server_port=port,

@@ -32,8 +32,8 @@ def manifest(tmp_path):
         tmp_path / "private-call.wav", np.random.default_rng(0).uniform(-0.5, 0.5, 24 * 16000), 16000
     )
     rows = [
-        f"private-call.wav,{('angry', 'sad')[i % 2]},private-{i // 2},{2 * i},{2 * i + 0.5}"
-        for i in range(12)
+        f"private-call.wav,{label},private-{i // 2},{2 * i},{2 * i + 0.5}"
+        for i, label in enumerate(["angry", "sad"] * 6)
     ]
     (tmp_path / "clips.csv").write_text("\n".join(["audio,label,speaker,start,end", *rows]))
     return tmp_path / "clips.csv"

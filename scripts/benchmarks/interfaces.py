@@ -1,0 +1,111 @@
+"""SETEAB through each Python interface: batches, lengths and threads."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from benchmarks.material import speech, utterances
+from benchmarks.measuring import Row, Setting, side_by_side
+from emotone import Recognizer, checkpoint_path
+from emotone.audio import SAMPLING_RATE, Waveform
+
+CHUNK = SAMPLING_RATE // 50  # a telephone packet
+
+
+def our_pipeline(setting: Setting) -> Any:
+    from transformers import pipeline
+
+    import emotone.hf  # noqa: F401
+
+    return pipeline("audio-classification", model=checkpoint_path(setting.model), device="cpu")
+
+
+def listen(recognizer: Recognizer, waveform: Waveform) -> None:
+    stream = recognizer.stream(SAMPLING_RATE)
+    for start in range(0, len(waveform), CHUNK):
+        stream.feed(waveform[start : start + CHUNK])
+    stream.flush()
+
+
+def recognizer_interfaces(setting: Setting) -> dict[str, Callable[[Waveform], object]]:
+    recognizer = Recognizer(setting.model, threads=1)
+    return {
+        "`predict`": partial(recognizer.predict, sampling_rate=SAMPLING_RATE),
+        "`embed`": partial(recognizer.embed, sampling_rate=SAMPLING_RATE),
+        "timeline": lambda waveform: list(recognizer.predict_each([waveform], SAMPLING_RATE, timeline=True)),
+        "stream, in 20 ms chunks": partial(listen, recognizer),
+    }
+
+
+def length_rows(
+    interfaces: dict[str, Callable[[Waveform], object]], durations: list[int], rounds: int
+) -> Iterator[Row]:
+    """Each duration against real time, and against a tenth of it if that is listed too."""
+    for name, interface in interfaces.items():
+        times = side_by_side(
+            rounds, **{str(length): partial(interface, speech(length)) for length in durations}
+        )
+        for length in durations:
+            work, taken = f"{name}, {length:,} s", times[str(length)]
+            yield Row(work, taken, "real time", length)
+            if length / 10 in durations:
+                yield Row(work, taken, f"{length // 10} s", times[str(length // 10)], "within", 11)
+
+
+def lengths(setting: Setting) -> Iterator[Row]:
+    interfaces = recognizer_interfaces(setting) | {"our pipeline": our_pipeline(setting)}
+    durations = [1, 2, 20] if setting.quick else [1, 5, 50, 60, 600]
+    yield from length_rows(interfaces, durations, setting.size(3))
+
+
+def batches(setting: Setting) -> Iterator[Row]:
+    from benchmarks.peers import stock_pipeline
+
+    ours, recognizer, count = our_pipeline(setting), Recognizer(setting.model, threads=1), setting.size(8, 2)
+    alike = [speech(5)] * count
+    mixed = [speech(0.5 + number * 7 % 15) for number in range(setting.size(32, 4))]
+    times = side_by_side(
+        setting.size(3),
+        ours=partial(ours, alike, batch_size=count),
+        stock=partial(stock_pipeline(), alike, batch_size=count),
+    )
+    yield Row(
+        f"our pipeline, a batch of {count} x 5 s",
+        times["ours"],
+        "the stock pipeline",
+        times["stock"],
+        target=120,
+    )
+    predict = partial(recognizer.predict, sampling_rate=SAMPLING_RATE)
+    for name, interface in {
+        "`Recognizer`": predict,
+        "our pipeline": partial(ours, batch_size=len(mixed)),
+    }.items():
+        times = side_by_side(
+            setting.size(7), together=partial(interface, mixed), alone=partial(one_by_one, interface, mixed)
+        )
+        work = f"{name}, {len(mixed)} clips of 0.5 to 14.5 s"
+        yield Row(work, times["together"], "one at a time", times["alone"], "within", 1.05)
+
+
+def one_by_one(interface: Callable[[Waveform], object], clips: list[Waveform]) -> list[object]:
+    return [interface(clip) for clip in clips]
+
+
+def threads(setting: Setting) -> Iterator[Row]:
+    predict = partial(Recognizer(setting.model, threads=1).predict, sampling_rate=SAMPLING_RATE)
+    clips = utterances(setting.size(600, 20))
+    with ThreadPoolExecutor(2) as pool:
+        times = side_by_side(
+            setting.size(5),
+            one=partial(one_by_one, predict, clips),
+            two=lambda: list(pool.map(partial(one_by_one, predict), (clips[::2], clips[1::2]))),
+        )
+    yield Row(
+        f"two threads on one `Recognizer`, {len(clips)} clips",
+        times["two"],
+        "one thread",
+        times["one"],
+        target=1.7,
+    )
