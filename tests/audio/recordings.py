@@ -41,6 +41,8 @@ def write_wav(path, samples=SPEECH, rate=RATE, subtype="FLOAT", **options):
 def add_track(container, codec, rate, channels=1):
     track = container.add_stream(codec, rate=rate, layout={1: "mono", 2: "stereo", 8: "7.1"}[channels])
     track.codec_context.options = {"strict": "experimental"}
+    if codec == "wmav2":
+        track.bit_rate = 128_000
     return track
 
 

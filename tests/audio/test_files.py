@@ -34,6 +34,9 @@ ENCODED = {
     "a.webm": ("libopus", 48_000),
     "a.aiff": ("pcm_s16be", 16_000),
     "a.caf": ("pcm_s16le", 16_000),
+    "a.wma": ("wmav2", 44_100),
+    "a.avi": ("libmp3lame", 44_100),
+    "a.mov": ("pcm_s24le", 48_000),
     "a.aac": ("aac", 32_000),
     "surround.flac": ("flac", 16_000, SPEECH, 8),
 }

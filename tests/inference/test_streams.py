@@ -80,6 +80,13 @@ def test_flush_answers_at_once_and_the_clock_runs_on(pitch_recognizer):
         ]
 
 
+def test_a_flush_in_the_middle_of_a_sample(pitch_recognizer):
+    stream, data = pitch_recognizer.stream(RATE), (babble(HIGH, 0.4) * 32767).astype("<i2").tobytes()
+    for part in (data[:6001], data[6001:]):
+        stream.feed(part)
+        assert [segment.label for segment in stream.flush()] == ["angry"]
+
+
 def test_streams_share_a_model_and_nothing_else(pitch_recognizer):
     high, low = pitch_recognizer.stream(RATE), pitch_recognizer.stream(RATE)
     buffer = silence(0.25)

@@ -27,6 +27,7 @@ class Stream:
             raise EmotoneError(f"The encoding {encoding!r} is not known. Use 'pcm16' or 'mulaw'.")
         self._scorer, self._rate, self._encoding = scorer, checked_rate(sampling_rate), encoding
         self._position = 0
+        self._odd_byte = b""
         self._restart()
 
     def feed(self, chunk: Any) -> list[Segment]:
@@ -53,7 +54,6 @@ class Stream:
         self._resample, self._downmix = Resampler(self._rate), Downmix()
         self._waiting: list[Waveform] = []
         self._waiting_length = 0
-        self._odd_byte = b""
         self._layout: tuple[int, int] | None = None  # the channels' axis, and their number
 
     def _advance(self, last: bool) -> list[Segment]:
