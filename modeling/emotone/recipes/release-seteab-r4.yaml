@@ -12,7 +12,7 @@ mix:
   music: {share: 0.015}
   generated: {share: 0.03, limit: 1200}
 distillation: {teacher: hybrid, scores: 0.5, features: 2}
-model: {dropout: 0}
+weight_decay: 0.08
 class_weights: false
 label_smoothing: 0.05
 clips_per_epoch: 9600
