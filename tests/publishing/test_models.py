@@ -30,6 +30,9 @@ from transformers import pipeline
 for name in names:
     classify = pipeline("audio-classification", model=name, **({"trust_remote_code": True} if remote else {}))
     print(json.dumps({row["label"]: row["score"] for row in classify(samples, top_k=99)}))
+if remote:
+    from transformers import AutoModel
+    assert type(AutoModel.from_pretrained(names[0], trust_remote_code=True)).__name__ == "SeteabModel"
 """
 
 

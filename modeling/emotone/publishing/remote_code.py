@@ -5,13 +5,15 @@ from pathlib import Path
 
 from transformers.dynamic_module_utils import get_relative_import_files
 
-from emotone.models import FAMILIES
+from emotone.models import FAMILIES, SeteabModel
 
 AUTO_CLASSES = ("AutoConfig", "AutoFeatureExtractor", "AutoModelForAudioClassification")
 
 
 def auto_map(model_type: str) -> dict[str, str]:
-    classes = zip(AUTO_CLASSES, FAMILIES[model_type], strict=True)
+    classes = list(zip(AUTO_CLASSES, FAMILIES[model_type], strict=True))
+    if model_type == SeteabModel.config_class.model_type:
+        classes.append(("AutoModel", SeteabModel))
     return {auto: f"{Path(inspect.getfile(ours)).stem}.{ours.__name__}" for auto, ours in classes}
 
 

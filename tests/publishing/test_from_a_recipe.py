@@ -1,0 +1,37 @@
+import json
+
+import pytest
+from huggingface_hub import ModelCard
+
+from emotone.corpora import DataSource, load_data, make_splits
+from emotone.errors import EmotoneError
+from emotone.training import load_recipe, train
+from tests.training.conftest import calls  # noqa: F401
+
+NAME = "org/calls"
+RECIPE = ["epochs=1", "model.hidden_size=8", "model.num_levels=2", f"push_to_hub={NAME}"]
+
+
+def test_a_run_publishes_itself_and_a_failed_upload_costs_no_training(hub, calls, tmp_path):  # noqa: F811
+    recipe, splits = load_recipe("seteab-r4", RECIPE), make_splits(load_data(DataSource(calls)))
+    hub.faults["commit"] = "drop"
+    with pytest.raises(EmotoneError, match="Run the same command again"):
+        train(recipe, splits, tmp_path / "run")
+    trained = (tmp_path / "run" / "model.safetensors").stat().st_mtime_ns
+    hub.faults.clear()
+    run = train(recipe, splits, tmp_path / "run")
+    assert (run / "model.safetensors").stat().st_mtime_ns == trained
+
+    repository = hub.repositories[NAME]
+    assert repository.private and repository.commits == 1
+    results = ModelCard(repository.files["README.md"].decode()).data.eval_results
+    assert results[0].metric_value == round(100 * json.loads((run / "run.json").read_text())["test"]["ua"], 1)
+    for secret in (calls.parent.name, tmp_path.name):
+        assert not [name for name, data in repository.files.items() if secret.encode() in data]
+
+
+def test_a_missing_token_stops_the_run_before_it_trains(hub, calls, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(EmotoneError, match="needs a Hub token"):
+        train(load_recipe("seteab-r4", RECIPE), make_splits(load_data(DataSource(calls))), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
