@@ -15,7 +15,7 @@ from emotone.errors import EmotoneError
 from emotone.inference import load_model
 from emotone.inference.assembly import strip
 from emotone.models import SeteabForAudioClassification
-from emotone.training import load_recipe, synthesis
+from emotone.training import EmotionTrainer, load_recipe, synthesis
 from emotone.training.adapt import adaptation_recipe
 from emotone.training.lora import add_lora, load_adapter
 from emotone.training.run import build_model
@@ -132,6 +132,24 @@ def test_a_finished_run_is_reported_again_and_never_replaced(hybrid, manifest, a
         with pytest.raises(EmotoneError, match="already holds"):
             adapt(hybrid, manifest, output, "seed=1")
     assert (run / "model.safetensors").stat().st_mtime_ns == written
+
+
+def test_a_stopped_lora_run_resumes_to_the_same_weights(hybrid, manifest, adapted, tmp_path, monkeypatch):
+    step, steps = EmotionTrainer.training_step, []
+
+    def failing_once(trainer, *arguments):
+        steps.append(trainer.state.global_step)
+        if len(steps) == 33:
+            raise EmotoneError("stopped")
+        return step(trainer, *arguments)
+
+    monkeypatch.setattr(EmotionTrainer, "training_step", failing_once)
+    with pytest.raises(EmotoneError, match="stopped"):
+        adapt(hybrid, manifest, tmp_path)
+    adapt(hybrid, manifest, tmp_path)
+    assert steps[33] == 30
+    resumed, unbroken = (probabilities(*load_model(run)) for run in (tmp_path, adapted[0]))
+    torch.testing.assert_close(resumed, unbroken, atol=1e-4, rtol=0)
 
 
 def test_a_new_head_starts_from_what_the_base_knows(hybrid):
