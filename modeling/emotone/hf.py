@@ -13,12 +13,13 @@ from emotone.inference.windows import Job
 with needs_extra("torch", "emotone.hf"):
     import numpy as np
     import torch  # noqa: F401 (transformers imports without it, and fails later)
-    from transformers import AutoConfig, AutoFeatureExtractor, AutoModelForAudioClassification
+    from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoModelForAudioClassification
     from transformers.pipelines import PIPELINE_REGISTRY, _resolve_impl
     from transformers.pipelines.audio_classification import AudioClassificationPipeline
 
     from emotone.inference.torch_engine import TorchEngine, prepare
-    from emotone.models import FAMILIES
+    from emotone.inference.twin import OnnxTwin
+    from emotone.models import FAMILIES, SeteabConfig, SeteabModel
 
 TASK = "audio-classification"
 DEFAULT_BATCH_SIZE = 16
@@ -33,6 +34,7 @@ class EmotionPipeline(AudioClassificationPipeline):
     def __init__(self, *args: Any, top_k: int | None = None, **kwargs: Any) -> None:
         super().__init__(*args, top_k=top_k, **kwargs)  # type: ignore[no-untyped-call]
         prepare(self.model)
+        self._twin = OnnxTwin(self.model)
 
     def _sanitize_parameters(self, **options: Any) -> Any:  # type: ignore[override]
         known = ("top_k", "function_to_apply", "sampling_rate")
@@ -58,7 +60,8 @@ class EmotionPipeline(AudioClassificationPipeline):
         self, sources: Any, batch_size: int | None, sampling_rate: int = SAMPLING_RATE, **options: Any
     ) -> Iterator[list[dict[str, Any]]]:
         config = self.model.config
-        job = Job(Scorer(TorchEngine(self.model, self.feature_extractor), config.labels, config.trim_silence))
+        engine = self._twin.engine_for(self.model) or TorchEngine(self.model, self.feature_extractor)
+        job = Job(Scorer(engine, config.labels, config.trim_silence))
         recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(sources))
         for outcome in predict_all(job, recordings, batch_size or self._batch_size or DEFAULT_BATCH_SIZE, 1):
             yield _ranked(unwrap(outcome)[0], **options)
@@ -78,6 +81,7 @@ def _register() -> None:
         AutoConfig.register(model_type, config_class, exist_ok=True)
         AutoFeatureExtractor.register(config_class, extractor_class, exist_ok=True)
         AutoModelForAudioClassification.register(config_class, model_class, exist_ok=True)
+    AutoModel.register(SeteabConfig, SeteabModel, exist_ok=True)
 
     # `register_pipeline` would take over other people's models, and write itself into their configs.
     task = PIPELINE_REGISTRY.supported_tasks[TASK]

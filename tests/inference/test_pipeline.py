@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -89,6 +90,32 @@ def test_top_k_and_the_rate(classify, seteab, recognizer):
     assert scores(classify(narrow, sampling_rate=8000)) == close(recognizer.predict(narrow, 8000))
 
 
+@pytest.mark.parametrize("change", ["weights", "temperature", "hook", "dtype"])
+def test_the_graph_stands_in_only_until_the_model_is_changed(seteab, change, monkeypatch):
+    classify = pipeline(TASK, model=seteab, device="cpu")
+    model, calls = classify.model, []
+    monkeypatch.setattr(model, "classify", lambda *a, real=model.classify: calls.append(1) or real(*a))
+    before = scores(classify(SPEECH))
+    assert not calls
+    match change:
+        case "weights":
+            model.head.emotion.bias.data[0] += 1
+        case "temperature":
+            model.config.calibration_temperature = 3.0
+        case "hook":
+            model.head.emotion.register_forward_hook(lambda _, __, logits: -logits)
+        case "dtype":
+            model.bfloat16()
+    assert scores(classify(SPEECH)) != before
+    assert calls
+
+
+def test_a_pickled_pipeline_runs_on_torch_and_agrees(classify):
+    clips = [SPEECH, SPEECH[:-999], np.tile(SPEECH, 5), silence(1), SPEECH[:800]]
+    for copied, original in zip(pickle.loads(pickle.dumps(classify))(clips), classify(clips), strict=True):
+        assert scores(copied) == pytest.approx(scores(original), abs=1e-3)
+
+
 def test_nan_is_refused(classify):
     with pytest.raises(EmotoneError, match="NaN"):
         classify(SPEECH * np.nan)
@@ -97,7 +124,8 @@ def test_nan_is_refused(classify):
 def test_a_saved_pipeline_needs_no_remote_code(classify, tmp_path):
     classify.save_pretrained(tmp_path)
     assert "custom_pipelines" not in json.loads((tmp_path / "config.json").read_text())
-    assert pipeline(TASK, model=tmp_path, device="cpu")(SPEECH) == classify(SPEECH)
+    reloaded = pipeline(TASK, model=tmp_path, device="cpu")
+    assert scores(reloaded(SPEECH)) == pytest.approx(scores(classify(SPEECH)), abs=1e-5)
 
 
 def test_other_peoples_models_keep_the_stock_pipeline(classify):

@@ -1,7 +1,8 @@
 """Telling sound from pauses by energy alone. Whether a sound is a voice is for the model to say."""
 
+from typing import Any
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from emotone.audio import SAMPLING_RATE, Waveform
@@ -30,22 +31,24 @@ def frame_levels(samples: Waveform) -> Levels:
     """The decibels of each whole frame, without its DC offset."""
     frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
     centred = frames - frames.mean(axis=1, keepdims=True)
-    levels: Levels = 10 * np.log10(np.square(centred, out=centred).mean(axis=1).astype(np.float64) + 1e-24)
+    power = np.einsum("ft,ft->f", centred, centred).astype(np.float64) / FRAME
+    # In binary steps, so that sums of levels are exact in any order.
+    levels: Levels = np.round(640 * np.log10(power + 1e-24)) / 64
     return levels
 
 
 def find_sound(levels: Levels, muted: Mask) -> Mask:
     """The frames that stand out from the floor around them, and the audible fringe of the strong ones."""
-    smooth = np.sort(_around(levels, MEDIAN_REACH, MEDIAN_REACH), axis=1)[:, MEDIAN_REACH]  # no clicks
-    peak = _around(smooth, BEFORE, AFTER).max(axis=1)
-    floor = _around(_mean_levels(levels), BEFORE, AFTER).min(axis=1)
+    smooth = _median_levels(levels)
+    peak = _highest(smooth, BEFORE, AFTER)
+    floor = -_highest(-_mean_levels(levels), BEFORE, AFTER)
     audible = (smooth > peak - BELOW_PEAK) & ~muted
     stands_out = (smooth > floor + ABOVE_FLOOR) & ~muted
     strong = stands_out & (smooth > peak - STRONG * np.minimum(peak - floor, BELOW_PEAK))
     # A noise that starts after a quieter stretch is above the floor, but is faint and does not move.
-    unmoving = np.ptp(_around(smooth, STEADY_REACH, STEADY_REACH), axis=1) < STEADY_WITHIN
-    noise = _around(unmoving, STEADY_REACH, STEADY_REACH).any(axis=1) & (smooth < peak - FAINT)
-    sound: Mask = audible & ~noise & (stands_out | _around(strong, FRINGE, FRINGE).any(axis=1))
+    unmoving = _highest(smooth, STEADY_REACH) + _highest(-smooth, STEADY_REACH) < STEADY_WITHIN
+    noise = _highest(unmoving, STEADY_REACH) & (smooth < peak - FAINT)
+    sound: Mask = audible & ~noise & (stands_out | _highest(strong, FRINGE))
     return sound
 
 
@@ -54,12 +57,27 @@ def quietest(levels: Levels, first: int, last: int) -> int:
     return first + int(_mean_levels(levels)[first:last].argmin())
 
 
+def _median_levels(levels: Levels) -> Levels:
+    """Without clicks, and with edges where they were."""
+    padded = _padded(levels, MEDIAN_REACH, MEDIAN_REACH)
+    shifted = [padded[shift : shift + len(levels)] for shift in range(2 * MEDIAN_REACH + 1)]
+    return np.sort(shifted, axis=0)[MEDIAN_REACH]
+
+
 def _mean_levels(levels: Levels) -> Levels:
     """Over a third of a second, so that a rumble's floor is its usual level and not its lowest."""
-    means: Levels = _around(levels, MEAN_REACH, MEAN_REACH).mean(axis=1)
-    return means
+    width = 2 * MEAN_REACH + 1
+    return np.convolve(_padded(levels, MEAN_REACH, MEAN_REACH), np.ones(width), "valid") / width
 
 
-def _around(values: NDArray[np.generic], before: int, after: int) -> NDArray[np.float64]:
-    padded = np.concatenate([values[:1].repeat(before), values, values[-1:].repeat(after)])
-    return sliding_window_view(padded, before + 1 + after)
+def _highest(values: NDArray[Any], before: int, after: int | None = None) -> NDArray[Any]:
+    """The maximum around each frame. Each pass doubles the reach, so a wide one is cheap."""
+    highest, width = _padded(values, before, before if after is None else after), 1
+    while missing := len(highest) - len(values):
+        step = min(width, missing)
+        highest, width = np.maximum(highest[:-step], highest[step:]), width + step
+    return highest
+
+
+def _padded(values: NDArray[Any], before: int, after: int) -> NDArray[Any]:
+    return np.concatenate([values[:1].repeat(before), values, values[-1:].repeat(after)])
