@@ -61,7 +61,8 @@ def _median_levels(levels: Levels) -> Levels:
     """Without clicks, and with edges where they were."""
     padded = _padded(levels, MEDIAN_REACH, MEDIAN_REACH)
     shifted = [padded[shift : shift + len(levels)] for shift in range(2 * MEDIAN_REACH + 1)]
-    return np.sort(shifted, axis=0)[MEDIAN_REACH]
+    medians: Levels = np.sort(shifted, axis=0)[MEDIAN_REACH]
+    return medians
 
 
 def _mean_levels(levels: Levels) -> Levels:

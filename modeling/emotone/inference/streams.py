@@ -89,4 +89,5 @@ def _expand_mu_law(codes: np.ndarray) -> np.ndarray:
     """G.711: each inverted byte holds a sign, three bits of exponent and four of mantissa."""
     bits = (~codes).astype(np.int16)
     magnitude = ((((bits & 0x0F) << 3) + 0x84) << ((bits >> 4) & 7)) - 0x84
-    return np.where(bits & 0x80, -magnitude, magnitude).astype(np.int16)
+    samples: np.ndarray = np.where(bits & 0x80, -magnitude, magnitude)
+    return samples

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from emotone.inference.checkpoints import WEIGHTS
 from emotone.inference.engines import open_onnx
+from emotone.inference.onnx_engine import OnnxEngine
 from emotone.inference.scoring import Engine
 
 
@@ -17,8 +18,8 @@ class OnnxTwin:
 
     def __init__(self, model: Any) -> None:
         folder = Path(model.name_or_path)
-        self._engine: Any = open_onnx(folder) if (folder / WEIGHTS).is_file() else None
-        if self._engine:
+        self._engine = open_onnx(folder) if (folder / WEIGHTS).is_file() else None
+        if isinstance(self._engine, OnnxEngine):
             self._saved = {
                 name: tensor.numpy().tobytes() for name, tensor in load_file(folder / WEIGHTS).items()
             }
