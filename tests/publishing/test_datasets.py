@@ -21,7 +21,8 @@ import json, datasets
 datasets.config.USE_PARQUET_EXPORT = False  # it would ask a second host
 from emotone.corpora import DataSource, label_names, load_data, waveforms
 splits = load_data(DataSource("{NAME}")).values()
-print(json.dumps([(label_names(table)[row], len(clip)) for table in splits for row, clip in waveforms(table)]))
+rows = [(label_names(table)[row], len(clip)) for table in splits for row, clip in waveforms(table)]
+print(json.dumps(rows))
 """
 
 

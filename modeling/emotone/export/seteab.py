@@ -4,6 +4,7 @@ The torch model is laid out for training. Here the same sums become convolutions
 with their activations and keeps in whatever blocked layout suits the processor.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from emotone.models.masking import MaskedBatchNorm
-from emotone.models.modeling_seteab import KERNEL, RES2_DILATION, RES2_SCALE, SeteabModel, Subsampling, Teab
+from emotone.models.modeling_seteab import KERNEL, RES2_DILATION, RES2_SCALE, SeteabModel, Subsampling
 
 
 class ExportedSubsampling(nn.Module):
@@ -80,6 +81,9 @@ class CausalDepthwise(torch.autograd.Function):
         return graph.op("Conv", hidden, weight, bias, pads_i=pads, dilations_i=[1, dilation], group_i=groups)
 
 
+causal_depthwise: Callable[..., Tensor] = CausalDepthwise.apply
+
+
 class TeabPair(nn.Module):
     """One level's two TEABs at once, on `(1, 1, time, 2 * channels)`.
 
@@ -87,7 +91,7 @@ class TeabPair(nn.Module):
     has fast kernels for that, and none for groups of four.
     """
 
-    def __init__(self, *pair: Teab) -> None:
+    def __init__(self, *pair: Any) -> None:
         super().__init__()
         _, self.expansion, self.width = pair[0].filter.weight.shape
         self.dilation, self.epsilon = pair[0].filter.dilation, pair[0].input_norm.eps
@@ -108,7 +112,7 @@ class TeabPair(nn.Module):
         channels_first = normal.reshape(1, 1, -1, both).permute(0, 3, 1, 2)
         hidden = F.relu(F.conv2d(channels_first, self.expand_weight, self.expand_bias, groups=2))
         rows = hidden.reshape(1, both, self.expansion, -1)
-        filtered = CausalDepthwise.apply(rows, self.filter_weight, self.filter_bias, self.dilation, both)
+        filtered = causal_depthwise(rows, self.filter_weight, self.filter_bias, self.dilation, both)
         gate = torch.sigmoid(self.gate_norm(F.relu(filtered))).permute(0, 2, 3, 1)
         return frames + gate * frames
 

@@ -27,7 +27,7 @@ class MelClip(nn.Module):
         self.log_mel = factor_dft(LogMel())
         self.model: Any = copy.deepcopy(model)
         if isinstance(model, SeteabForAudioClassification):
-            self.model.seteab = ExportedSeteab(self.model.seteab)
+            self.model.seteab = ExportedSeteab(model.seteab)
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
         output = self.model.score(self.log_mel(clip), None)
@@ -53,7 +53,7 @@ class SpelledOutTransposes(TorchFunctionMode):
     """The exporter does not know `Tensor.mT`."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function == Tensor.mT.__get__:
+        if function == Tensor.mT.__get__:  # type: ignore[attr-defined]
             return args[0].transpose(-2, -1)
         return function(*args, **kwargs or {})
 

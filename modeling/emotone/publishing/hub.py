@@ -95,7 +95,7 @@ def upload(
 def _look_up(api: HfApi, repo_id: str, kind: Kind) -> tuple[bool, list[str]] | None:
     """Whether the repository is private, and its files, if it exists."""
     try:
-        info = api.repo_info(repo_id, repo_type=kind)
+        info = api.model_info(repo_id) if kind == "model" else api.dataset_info(repo_id)
     except HfHubHTTPError as error:
         if error.response.status_code in (401, 404):
             return None

@@ -41,7 +41,9 @@ class Record:
             and HUB_ID.fullmatch(name := config[f"{stream}_backbone"] or "")
         }
         recipe = _read_recipe(folder)
-        public = {*backbones, *bundled_names(), *filter(_is_on_the_hub, [recipe.get("base")])}
+        public = {*backbones, *bundled_names()}
+        if (base := recipe.get("base")) and _is_on_the_hub(base):
+            public.add(base)
         labels = {key: config[key] for key in ("id2label", "label2id") if key in config}
         run, metrics, yardstick = (_read(folder / f"{name}.json") for name in ("run", "metrics", "yardstick"))
         names = without_paths({key: run[key] for key in ("recipe", "base") if key in run}, public)
@@ -79,9 +81,9 @@ def _read_recipe(folder: Path) -> dict[str, Any]:
         raise EmotoneError(f"{file} is damaged ({error}). Restore it from the run.") from error
 
 
-def _is_on_the_hub(name: str | None) -> bool:
+def _is_on_the_hub(name: str) -> bool:
     try:
-        return bool(name and not Path(name).expanduser().is_dir() and locate(name))
+        return not Path(name).expanduser().is_dir() and locate(name).is_dir()
     except EmotoneError:
         return False
 
