@@ -143,13 +143,17 @@ def test_low_precision_stays_close_and_ignores_the_batch(backbones, trainable):
         assert (rounded - exact).abs().max() > 1e-5
 
 
-def test_packed_weights_survive_a_copy_and_are_dropped_for_training(backbones):
+def test_packed_weights_survive_a_copy_and_never_outlive_new_weights(backbones):
     model, extractor = tiny_hybrid(backbones, trainable_layers=1)
     clips = sounds(4_000)
     before = run(model.accelerate(), extractor, clips).logits
     torch.testing.assert_close(run(copy.deepcopy(model), extractor, clips).logits, before)
+    original = copy.deepcopy(model.state_dict())
     model.train().acoustic.upper_layers()[0].feed_forward.output_dense.weight.mul_(3)
     assert not torch.allclose(run(model.eval(), extractor, clips).logits, before, atol=1e-3)
+    run(model.accelerate(), extractor, clips)
+    model.load_state_dict(original)
+    torch.testing.assert_close(run(model, extractor, clips).logits, before, atol=1e-4, rtol=0)
 
 
 def test_identities_follow_what_changes_the_features(backbones):

@@ -150,8 +150,8 @@ class MultiScaleTemporalTransformer(nn.Module):
         hidden = self.scales(hidden)
         normalised = self.attention_norm(hidden)
         hidden = hidden + self.attention(normalised, normalised, valid)
-        change: Tensor = self.feed_forward(hidden)
-        return hidden + change
+        output: Tensor = hidden + self.feed_forward(hidden)
+        return output
 
 
 class Fusion(nn.Module):

@@ -63,7 +63,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         self.fusion = Fusion({name: stream.width for name, stream in self.streams().items()}, config)
         self.head = EmotionHead(self.fusion.width, config)
         self.kernels = Kernels()
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
         self.freeze()
 
     @classmethod
@@ -101,12 +101,16 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
 
         `int8` needs VNNI or AMX instructions; without them the model stays in float32.
         """
-        self.eval().kernels = inference_kernels(self.head.emotion.weight, int8)
+        self.train(False).kernels = inference_kernels(self.head.emotion.weight, int8)
         return self
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         self.kernels = Kernels()  # packed weights do not follow a move to another device or type
-        return super()._apply(*args, **kwargs)
+        return super()._apply(*args, **kwargs)  # type: ignore[no-untyped-call]
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self.kernels = Kernels()
+        return super().load_state_dict(*args, **kwargs)
 
     def train(self, mode: bool = True) -> Self:
         if mode:

@@ -164,7 +164,7 @@ class TimNetForAudioClassification(MelForAudioClassification):
         super().__init__(config)
         self.timnet = TimNet(config)
         self.head = EmotionHead(config.hidden_size, config)
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
 
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         pooled: Tensor = self.timnet(features, lengths)
