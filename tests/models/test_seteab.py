@@ -143,8 +143,8 @@ def test_level_and_offset_change_no_answer():
 
 
 def test_digital_silence_alone_is_no_voice_until_the_voice_output_is_trained():
-    scores = probabilities(build(hidden_size=8), [np.zeros(8_000), SPEECH])
-    assert scores[:, -1].tolist() == pytest.approx([1, 0], abs=1e-6)
+    scores = probabilities(build(hidden_size=8), [np.zeros(8_000), np.full(9_000, 0.01), SPEECH])
+    assert scores[:, -1].tolist() == pytest.approx([1, 1, 0], abs=1e-6)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

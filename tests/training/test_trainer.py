@@ -11,7 +11,7 @@ from emotone.models import SeteabForAudioClassification
 from emotone.training import EmotionTrainer, Recipe, losses
 from emotone.training.cache import FeatureCache
 from emotone.training.clips import CachedClips
-from emotone.training.finishing import fit_temperature
+from emotone.training.finishing import fit_temperature, neutral_offset
 from emotone.training.recipe import Source
 from emotone.training.sampling import EpochSampler
 from tests.tiny_hybrid import save_backbones, tiny_hybrid
@@ -134,3 +134,15 @@ def test_clips_without_the_models_labels_are_refused(splits, tmp_path):
         EmotionTrainer(
             model, TrainingArguments(tmp_path), processing_class=extractor, train_dataset=splits["train"]
         )
+
+
+def test_an_anchor_is_pushed_only_until_it_is_certain_enough():
+    logits = torch.tensor([[0.1, 0.9], [0.25, 0.75], [0.6, 0.4]]).log()
+    loss = losses.capped_loss(logits, torch.zeros(3, dtype=torch.long), 0.25)
+    assert loss.tolist() == pytest.approx([np.log(2.5), 0, 0], abs=1e-6)
+
+
+def test_the_offset_makes_neutral_win_on_the_share_asked_for():
+    logits = torch.randn(200, 6, generator=torch.Generator().manual_seed(0))
+    logits[:, 4] += neutral_offset(logits, 4, 0.9)
+    assert (logits.argmax(1) == 4).sum() == 180

@@ -25,7 +25,7 @@ class EmotoneConfig(PreTrainedConfig):
     detects_voice: bool = False
 
     def __post_init__(self, **kwargs: Any) -> None:
-        super().__post_init__(**kwargs)
+        super().__post_init__(**kwargs)  # type: ignore[no-untyped-call]
         if self.format_version > FORMAT_VERSION:
             raise ValueError(
                 f"The checkpoint has format {self.format_version}, and this emotone reads up to "

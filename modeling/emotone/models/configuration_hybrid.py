@@ -1,4 +1,4 @@
-"""The hybrid's backbones and dimensions. The defaults are the recipe `hybrid`."""
+"""The hybrid's backbones and dimensions."""
 
 from dataclasses import field
 from typing import Any

@@ -20,7 +20,11 @@ class SeteabFeatureExtractor(SequenceFeatureExtractor):
     model_input_names = ["input_features", "attention_mask"]  # noqa: RUF012
 
     def __init__(self, **kwargs: Any) -> None:
-        fixed = {"feature_size": MEL_BANDS, "sampling_rate": SAMPLING_RATE, "padding_value": 0.0}
+        fixed: dict[str, Any] = {
+            "feature_size": MEL_BANDS,
+            "sampling_rate": SAMPLING_RATE,
+            "padding_value": 0.0,
+        }
         super().__init__(**kwargs | fixed)
 
     def __call__(

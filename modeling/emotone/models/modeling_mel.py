@@ -12,6 +12,9 @@ from .feature_extraction_seteab import SeteabFeatureExtractor, log_mel_on
 from .log_mel import FRAMES_PER_SECOND, HOP, LOWEST_FREQUENCY, MEL_BANDS, WINDOW, normalize
 from .modeling_emotone import EmotionOutput, EmotoneForAudioClassification, FrozenPart
 
+# Silence and any constant signal give one frame over and over, which its mean cancels up to rounding.
+UNCHANGING = 1e-3
+
 
 def padded_lengths(attention_mask: Tensor | None) -> Tensor | None:
     return None if attention_mask is None or attention_mask.all() else attention_mask.sum(1)
@@ -30,7 +33,7 @@ class MelForAudioClassification(EmotoneForAudioClassification):
         raise NotImplementedError
 
     def score(self, features: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> EmotionOutput:
-        silent = features.amax((1, 2)) == 0
+        silent = features.amax((1, 2)) < UNCHANGING
         return self.classify(self.embed(features.to(self.dtype), lengths), silent, labels)
 
     def forward(

@@ -184,7 +184,7 @@ class SeteabModel(EmotonePreTrainedModel):
         self.forward_teabs = nn.ModuleList(Teab(config, 2**level) for level in range(config.num_levels))
         self.reverse_teabs = nn.ModuleList(Teab(config, 2**level) for level in range(config.num_levels))
         self.fusion = Fusion(config)
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
 
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         rate = self.config.subsampling
@@ -213,7 +213,7 @@ class SeteabModel(EmotonePreTrainedModel):
         self, input_features: Tensor, attention_mask: Tensor | None = None
     ) -> BaseModelOutputWithPooling:
         pooled = self.embed(input_features, padded_lengths(attention_mask))
-        return BaseModelOutputWithPooling(pooler_output=pooled)  # type: ignore[arg-type]
+        return BaseModelOutputWithPooling(pooler_output=pooled)
 
 
 class SeteabForAudioClassification(MelForAudioClassification):
@@ -225,7 +225,7 @@ class SeteabForAudioClassification(MelForAudioClassification):
         super().__init__(config)
         self.seteab = SeteabModel(config)
         self.head = EmotionHead(config.hidden_size, config)
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
 
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         return self.seteab.embed(features, lengths)

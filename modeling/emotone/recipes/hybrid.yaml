@@ -5,9 +5,11 @@ model:
   semantic_layers: [3, 4, 5, 6]
   acoustic_backbone: facebook/wav2vec2-base-960h
   acoustic_layers: [2, 3, 4]
+  frame_pooling: 4
+  feature_dropout: 0.4
 steps: 2000
-learning_rate: 0.001
-weight_decay: 0.1
+learning_rate: 0.002
+weight_decay: 1
 max_gradient_norm: 1
 label_smoothing: 0.1
 class_weights: true

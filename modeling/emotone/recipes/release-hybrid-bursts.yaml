@@ -1,6 +1,6 @@
 # The bundled hybrid for wordless bursts.
 extends: hybrid
-model: {frame_pooling: 4, width: 160}
+model: {width: 160, feature_dropout: 0.3}
 mix:
   emogator: {share: 0.95}
   noise: {share: 0.015}
@@ -10,5 +10,5 @@ mix:
 class_weights: false
 batch_size: 64
 epochs: 10
-learning_rate: 0.0015
+weight_decay: 0.5
 augmentation: {crop: 0.3}

@@ -3,14 +3,15 @@
 extends: seteab-r4
 labels: [angry, disgust, fear, happy, neutral, sad]
 mix:
-  cremad: {share: 0.48}
+  cremad: {share: 0.53}
   emodb: {share: 0.09}
-  resd: {share: 0.17}
-  commonvoice: {share: 0.18, limit: 1800}
+  resd: {share: 0.15}
+  commonvoice: {share: 0.15, limit: 1800}
   noise: {share: 0.025}
   ambience: {share: 0.01}
   music: {share: 0.015}
   generated: {share: 0.03, limit: 1200}
+anchor: {corpus: commonvoice}
 distillation: {teacher: hybrid, scores: 0.5, features: 2}
 weight_decay: 0.08
 class_weights: false

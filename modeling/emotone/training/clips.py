@@ -65,6 +65,7 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         self.clips += self._generated()
         self.clips += self._degraded()
         self.teacher: dict[str, Tensor] = {}
+        self.anchor: str | None = None
         cache.fill({clip.key: clip.seconds for clip in self.clips}, self._load)
         first = next(iter(cache.parts.values()))
         self.seconds = (
@@ -84,7 +85,8 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
                 clip.key, round(position * max(cache.frames(clip.key) - count, 0)), count
             )
         taught = {name: values[clip.row or 0] for name, values in self.teacher.items()}
-        return {"features": features, "labels": torch.tensor(clip.target), **taught}
+        anchors = torch.tensor(clip.corpus == self.anchor)
+        return {"features": features, "labels": torch.tensor(clip.target), "anchors": anchors, **taught}
 
     def weights(self) -> np.ndarray:
         """Equal, or in a mix: each corpus gets its share, and its classes get equal parts of that."""

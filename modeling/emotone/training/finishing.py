@@ -1,8 +1,10 @@
-"""What is done to the weights after the last epoch: averaging, and the temperature."""
+"""What is done to the weights after the last epoch: averaging, the pull of neutral, and the temperature."""
 
+import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -11,6 +13,8 @@ from torch.nn import functional as F
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from emotone.training.clips import CachedClips
+from emotone.training.outputs import run_clips
+from emotone.training.recipe import NEUTRAL, Anchor
 
 TEMPERATURES = torch.logspace(-0.5, 1, 121)
 # A pull towards 1 worth a few clips, so that a small validation set cannot choose an extreme.
@@ -32,9 +36,31 @@ def average_weights(model: nn.Module, checkpoints: Sequence[Path]) -> None:
     model.load_state_dict(mean, strict=False)
 
 
-def fit_temperature(emotion_logits: Tensor, clips: CachedClips) -> float:
+def neutral_offset(everyday_logits: Tensor, neutral: int, share: float) -> float:
+    """What to add to neutral's logit, so that it wins on just that share of these clips."""
+    rivals = everyday_logits.index_fill(1, torch.tensor([neutral]), -torch.inf).amax(1)
+    return float((rivals - everyday_logits[:, neutral]).quantile(share))
+
+
+def calibrate(model: Any, validation: CachedClips, anchor: Anchor | None) -> None:
+    logits = run_clips(model, validation).emotion_logits
+    everyday = [row for row, clip in enumerate(validation.clips) if anchor and clip.corpus == anchor.corpus]
+    if anchor and anchor.called_neutral is not None:
+        neutral = model.config.emotions.index(NEUTRAL)
+        offset = neutral_offset(logits[everyday], neutral, anchor.called_neutral)
+        print(f"The logit of {NEUTRAL} moves by {offset:+.2f}", file=sys.stderr)
+        model.head.emotion.bias.data[neutral] += offset
+        logits[:, neutral] += offset
+    model.config.calibration_temperature = fit_temperature(logits, validation, set(everyday))
+
+
+def fit_temperature(emotion_logits: Tensor, clips: CachedClips, left_out: Container[int] = ()) -> float:
     """The likeliest temperature, with every class of every corpus counting the same."""
-    rows = [row for row, clip in enumerate(clips.clips) if 0 <= clip.target < clips.no_voice]
+    rows = [
+        row
+        for row, clip in enumerate(clips.clips)
+        if 0 <= clip.target < clips.no_voice and row not in left_out
+    ]
     if not rows:
         return 1.0
     cells = [(clips.clips[row].corpus, clips.clips[row].target) for row in rows]

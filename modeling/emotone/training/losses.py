@@ -1,5 +1,7 @@
 """Losses, one value for each clip, so that any way of batching gives the same mean."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,6 +23,11 @@ def focal_loss(
         right = logits.softmax(-1).gather(1, targets[:, None])[:, 0]
         loss = loss * (1 - right).clamp(min=1e-8) ** gamma
     return loss if weights is None else loss * weights.to(loss.device)[targets]
+
+
+def capped_loss(logits: Tensor, targets: Tensor, certainty: float) -> Tensor:
+    """Zero once the target has that probability. Pushed further, a model learns the microphone instead."""
+    return (F.cross_entropy(logits, targets, reduction="none") + math.log(certainty)).relu()
 
 
 def score_distillation(logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:

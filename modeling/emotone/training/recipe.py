@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from emotone.errors import EmotoneError
 
 FORMAT_VERSION = 1
+NEUTRAL = "neutral"
 RECIPES = Path(__file__).parent.parent / "recipes"
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -50,6 +51,14 @@ class Source(Section):
     degraded: Annotated[float, Field(ge=0, le=10)] = 0
 
 
+class Anchor(Section):
+    """Everyday speech, which is assumed to be neutral rather than known to be."""
+
+    corpus: str
+    certainty: Annotated[float, Field(gt=0, le=1)] = 0.25
+    called_neutral: Probability | None = 0.95
+
+
 class Distillation(Section):
     teacher: str
     scores: Probability = 0.5
@@ -77,6 +86,7 @@ class Recipe(Section):
     labels: list[str] | None = None
     fraction: Annotated[float, Field(gt=0, le=1)] = 1
     mix: dict[str, Source] = Field(default_factory=dict)
+    anchor: Anchor | None = None
     clips_per_epoch: Count | None = None
     max_seconds: Annotated[float, Field(ge=0.5, le=30)] = 8
     augmentation: Augmentation = Augmentation()

@@ -22,7 +22,7 @@ from emotone.publishing import check_access, publish_model
 from emotone.training.base_model import start_from_base
 from emotone.training.clips import CachedClips
 from emotone.training.distillation import teacher_targets
-from emotone.training.finishing import average_weights, fit_temperature
+from emotone.training.finishing import average_weights, calibrate
 from emotone.training.folder import RunFolder
 from emotone.training.lora import merge_lora
 from emotone.training.outputs import run_clips
@@ -117,8 +117,7 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         for split in ("validation", "test")
         if split in splits and (split == "validation" or recipe.score_test)
     }
-    logits = run_clips(model, held_out["validation"]).emotion_logits
-    model.config.calibration_temperature = fit_temperature(logits, held_out["validation"])
+    calibrate(model, held_out["validation"], recipe.anchor)
     if recipe.lora:
         model = merge_lora(model, folder.path)
     model.save_pretrained(folder.path)

@@ -9,7 +9,7 @@ from emotone.corpora import column, label_names, take
 from emotone.errors import EmotoneError
 from emotone.models import NO_VOICE
 from emotone.training.clips import GENERATED
-from emotone.training.recipe import Recipe, Source
+from emotone.training.recipe import NEUTRAL, Recipe, Source
 
 
 def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, list[str]]:
@@ -42,7 +42,19 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
         # A teacher gives a target to the clips that have none.
         if len(rows := np.flatnonzero(usable | (split == "train" and recipe.distillation is not None))):
             chosen[split] = take(table, rows)
+    if recipe.anchor:
+        _check_anchor(recipe.anchor.corpus, chosen)
     return chosen, emotions
+
+
+def _check_anchor(anchor: str, splits: Mapping[str, Dataset]) -> None:
+    for split in splits.keys() & {"train", "validation"}:
+        named = zip(label_names(splits[split]), column(splits[split], "corpus"), strict=True)
+        if {label for label, corpus in named if corpus == anchor} != {NEUTRAL}:
+            raise EmotoneError(
+                f"The anchor {anchor} must have {split} clips, all of them {NEUTRAL}. "
+                "Add it to --corpus, or set anchor=null."
+            )
 
 
 def _limited(table: Dataset, recipe: Recipe) -> Dataset:

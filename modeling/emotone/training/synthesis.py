@@ -86,7 +86,7 @@ def degrade(waveform: Samples, noises: Sequence[Samples], seed: int) -> Samples:
         waveform = _room(int(rng.integers(ROOMS)))(waveform)
     if noisy:
         recorded = noises and rng.random() < 0.6
-        noise = noises[rng.integers(len(noises))] if recorded else gusts(2**16, rng).astype(np.float32)
+        noise = noises[int(rng.integers(len(noises)))] if recorded else gusts(2**16, rng).astype(np.float32)
         waveform = add_noise(waveform, noise, rng.uniform(8, 30), rng)
     if narrow:
         waveform = band_limit(waveform, rng.uniform(80, 400), rng.uniform(3200, 6000))

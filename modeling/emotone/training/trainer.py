@@ -77,6 +77,7 @@ class EmotionTrainer(Trainer):
 
     def _prepare_training(self, clips: CachedClips) -> None:
         self.train_dataset = self.clips = clips
+        clips.anchor = self.recipe.anchor.corpus if self.recipe.anchor else None
         if (clips.targets == UNLABELLED).all() and not self.recipe.distillation:
             raise EmotoneError(
                 f"The clips are {', '.join(clips.table.features['label'].names)}, and the model says "
@@ -146,6 +147,9 @@ class EmotionTrainer(Trainer):
             self.class_weights,
             recipe.label_smoothing,
         )
+        if recipe.anchor:
+            enough = losses.capped_loss(output.emotion_logits, targets * labelled, recipe.anchor.certainty)
+            loss = torch.where(inputs["anchors"], labelled * enough, loss)
         if (taught := recipe.distillation) and "teacher_logits" in inputs:
             scores = losses.score_distillation(
                 output.emotion_logits, inputs["teacher_logits"], taught.temperature
