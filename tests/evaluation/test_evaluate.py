@@ -93,6 +93,13 @@ def test_an_unreadable_file_costs_that_file_and_the_exit_status(checkpoint, tmp_
     assert (metrics["clips"], metrics["left_out"]) == (3, {"unreadable": 1})
 
 
+def test_a_file_that_is_lost_while_splitting_costs_the_exit_status_too(checkpoint, tmp_path):
+    manifest = write_manifest(tmp_path / "data", [(who, label, label) for who in "abcd" for label in FOUR])
+    (tmp_path / "data/001.wav").unlink()
+    result = run_evaluate(checkpoint, "--data", manifest, "--output", tmp_path / "out", "--split", "test")
+    assert result.exit_code == 1 and (tmp_path / "out/metrics.json").is_file()
+
+
 def test_a_label_that_the_data_lacks_is_a_mistake_and_the_forced_choice_is_given_too(tmp_path):
     rows = [("a", "angry", "angry"), ("a", "angry", "happy"), ("b", "sad", "sad"), ("b", "sad", "bored")]
     model = reader(tmp_path, no_voice=PITCHES["bored"])
@@ -155,6 +162,18 @@ def test_the_clips_of_the_model_that_a_run_started_from_count_too(manifest, tmp_
     record_training(tmp_path, data["train"], ["test"] * 8 + ["train"] * 4, base=str(tmp_path / "base"))
     with pytest.raises(EmotoneError, match="--include-training"):
         evaluate_model(reader(tmp_path), data, tmp_path / "out")
+
+
+def test_the_clips_of_a_teacher_count_too(manifest, tmp_path):
+    data, teacher = load_data(DataSource(manifest)), tmp_path / "teacher"
+    teacher.mkdir()
+    record_training(teacher, data["train"], ["train"] * 8 + ["test"] * 4)
+    record_training(tmp_path, data["train"], ["train"] * 4 + ["test"] * 8)
+    for folder in (tmp_path, teacher):  # a teacher can be replaced by its own student
+        (folder / "recipe.yaml").write_text(json.dumps({"distillation": {"teacher": str(teacher)}}))
+    assert evaluate_model(reader(tmp_path), data, tmp_path / "out")["left_out"] == {"trained_on": 8}
+    teacher.rename(tmp_path / "moved")
+    assert "no full record" in evaluate_model(reader(tmp_path), data, tmp_path / "lost")["caveats"][1]
 
 
 def test_other_clips_of_a_training_speaker_make_the_score_optimistic(manifest, tmp_path):

@@ -47,6 +47,7 @@ def test_a_file_extends_its_neighbour_however_it_is_saved(tmp_path, encoding):
         ("epochs: 3\nepochs: 4", "'epochs' is given twice"),
         ("extends: mine.yaml", "extends itself"),
         ("extends: nothing", "There is no recipe 'nothing'"),
+        ("name: 2024-13-45", "not valid YAML"),
         ("", "is not a recipe"),
         ("a:\n\tb: 1", "not valid YAML"),
     ],
@@ -55,3 +56,9 @@ def test_a_bad_recipe_is_named(tmp_path, text, message):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(EmotoneError, match=message):
         load_recipe(tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize("override", ["epochs", "epochs=", "epochs= "])
+def test_an_override_needs_a_value(override):
+    with pytest.raises(EmotoneError, match="Write KEY=VALUE"):
+        load_recipe("seteab-r4", [override])

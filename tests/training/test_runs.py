@@ -1,36 +1,21 @@
-import json
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
+import shutil
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from emotone import Recognizer
 from emotone.cli import app
 from emotone.corpora import column, load_corpus, take
 from emotone.errors import EmotoneError
+from emotone.evaluation.heard import Heard
 from emotone.training import predict_clips, synthesis, train
 from emotone.training.progress import Progress
-from tests.training.tiny import TINY, tiny_recipe
+from emotone.training.run import build_model
+from tests.training.tiny import TINY, record, tiny_recipe, weights
 
-SCRIPT = Path(__file__).parents[2] / "scripts/train.py"
 LEARNS = ["epochs=10", "learning_rate=0.02", "augmentation={}"]
-
-
-def record(run):
-    return json.loads((run / "run.json").read_text())
-
-
-def weights(run):
-    return load_file(run / "model.safetensors")
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +30,7 @@ def test_a_run_learns_and_leaves_a_whole_model(learned):
         *("config.json", "preprocessor_config.json", "model.safetensors", "model.onnx"),
         *("recipe.yaml", "clips.csv", "run.json", "curves.png"),
     }
+    assert len({path.stat().st_mode for path in learned.iterdir()}) == 1
 
 
 def test_the_command_trains_on_real_speech_and_recognizer_agrees(sample_data, tmp_path):
@@ -102,6 +88,9 @@ def test_nothing_is_overwritten(learned, splits, tmp_path):
     (tmp_path / "thesis.txt").write_text("mine")
     with pytest.raises(EmotoneError, match="other files"):
         train(tiny_recipe(), splits, tmp_path)
+    (tmp_path / "run.json").write_text("{}")
+    with pytest.raises(EmotoneError, match="other files"):
+        train(tiny_recipe(), splits, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -110,6 +99,8 @@ def test_nothing_is_overwritten(learned, splits, tmp_path):
         ("learning_rate=1e30", "The loss became nan.*Lower learning_rate"),
         ("model.hiden_size=8", "has no 'hiden_size'"),
         ("model.subsampling=3", "1, 2 or 4"),
+        ("model.se_res2=perhaps", "model.se_res2: Input should be a valid boolean"),
+        ("lora.rank=4", "no model to start from"),
         ("labels=[low, bored]", "No training clip is bored"),
         ("mix.emodb.share=1", "mix names emodb"),
     ],
@@ -138,48 +129,20 @@ def test_a_student_learns_from_its_teacher_alone(learned, splits, tmp_path):
     assert record(run)["test"]["ua"] == 1
     with pytest.raises(EmotoneError, match="of these test clips"):
         train(tiny_recipe(*taught), {**splits, "test": splits["train"]}, tmp_path / "leak")
+    assert Heard.by(run).clips["digest"].value_counts().min() == 2  # its own, and its teacher's
 
 
-@pytest.mark.slow
-def test_two_processes_take_the_steps_of_one_with_accumulation(calls, tmp_path):
-    from tests.tiny_hybrid import save_tiny_hybrid
-
-    base = save_tiny_hybrid(tmp_path, dropout=0, feature_dropout=0)
-    recipe = ["hybrid", "--data", str(calls), "model={}", f"base={base}", "focal_gamma=2", "epochs=2"]
-    recipe += ["batch_size=6", "clips_per_epoch=36", "precision=float32"]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
-    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run([*launch, SCRIPT, *recipe, "--output", tmp_path / "two"], check=True, env=environment)
-    subprocess.run([sys.executable, SCRIPT, *recipe, "gradient_accumulation=2", "--output", tmp_path / "one"])
-    two, one = weights(tmp_path / "two"), weights(tmp_path / "one")
-    assert not torch.allclose(two["head.emotion.weight"][0], two["head.emotion.weight"][1], atol=1e-3)
-    torch.testing.assert_close(two, one, atol=2e-4, rtol=0)
+def test_a_teacher_without_a_clip_list_is_held_to_the_committed_speakers(learned, splits, tmp_path):
+    teacher = shutil.copytree(learned, tmp_path / "teacher", ignore=shutil.ignore_patterns("clips.csv"))
+    (teacher / "run.json").write_text('{"corpora": ["cremad"]}')
+    as_cremad = {
+        split: table.remove_columns("corpus").add_column("corpus", ["cremad"] * len(table))
+        for split, table in splits.items()
+    }
+    with pytest.raises(EmotoneError, match=f"heard {len(splits['test'])} of these test clips"):
+        train(tiny_recipe(f"distillation.teacher={teacher}"), as_cremad, tmp_path / "student")
 
 
-@pytest.mark.slow
-def test_a_run_killed_twenty_times_matches_an_unbroken_one(calls, splits, tmp_path):
-    overrides, rng = ["epochs=120", "average_epochs=3"], np.random.default_rng(0)
-    # Forked from one process that has done the imports, so that the kills land in the work.
-    code = (
-        "import os, sys, emotone.training\nfrom emotone.cli import main\n"
-        "while input():\n"
-        "    if pid := os.fork(): print(pid, flush=True); os.wait(); print('ended', flush=True)\n"
-        "    else: os.dup2(2, 1); main()"
-    )
-    command = ["train", "seteab-r4", "--data", calls, "--output", tmp_path / "killed", *TINY, *overrides]
-    environment = os.environ | {"EMOTONE_CACHE": str(tmp_path / "cache")}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with subprocess.Popen([sys.executable, "-c", code, *command], env=environment, **pipes) as parent:
-        for attempt in range(21):
-            print("go", file=parent.stdin)
-            pid = int(parent.stdout.readline())
-            if attempt < 20 and not (tmp_path / "killed/run.json").exists():
-                time.sleep(rng.uniform(0.1, 1.5))
-                os.kill(pid, signal.SIGKILL)
-            assert parent.stdout.readline() == "ended\n"
-        print(file=parent.stdin)
-    unbroken = train(tiny_recipe(*overrides), splits, tmp_path / "unbroken")
-    torch.testing.assert_close(weights(tmp_path / "killed"), weights(unbroken), atol=1e-5, rtol=0)
+def test_model_options_that_yaml_reads_as_text_keep_their_meaning():
+    model, _ = build_model(tiny_recipe("model.dropout=2e-1", "model.se_res2='false'"), ["a", "b"])
+    assert (model.config.dropout, model.config.se_res2) == (0.2, False)

@@ -1,11 +1,19 @@
 """`emotone adapt`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn
+from emotone.cli.data_options import (
+    AudioColumn,
+    Corpus,
+    Data,
+    LabelColumn,
+    Overrides,
+    RunOutput,
+    SpeakerColumn,
+)
+from emotone.cli.status import failing_if_unreadable
 from emotone.text import printable
 
 
@@ -13,13 +21,8 @@ def adapt(
     model: Annotated[
         str, typer.Argument(help="A bundled name, such as hybrid or seteab-r4, a folder or a Hub id.")
     ],
-    output: Annotated[
-        Path, typer.Option(help="The run's folder. Give it again to resume a run that stopped.")
-    ],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe, such as epochs=10."),
-    ] = None,
+    output: RunOutput,
+    overrides: Overrides = None,
     data: Data = None,
     corpus: Corpus = None,
     audio_column: AudioColumn = None,
@@ -36,12 +39,14 @@ def adapt(
     from emotone.corpora import DataSource, load_data, make_splits
     from emotone.corpora.notices import notify
     from emotone.training import adapt as adaptation
+    from emotone.training import is_main_process
 
     changes = [*(overrides or ()), *([] if fraction is None else [f"fraction={fraction}"])]
     settings = adaptation.adaptation_recipe(model, recipe, changes)
     source = DataSource(data, corpus, audio_column, label_column, speaker_column)
-    if report := adaptation.adapt(settings, make_splits(load_data(source)), output):
-        print(adaptation.report_table(report))
-        for caveat in report["caveats"]:
-            notify(caveat)
-        print(printable(f"The model is in {output}"))
+    with failing_if_unreadable(is_main_process()):
+        if report := adaptation.adapt(settings, make_splits(load_data(source)), output):
+            print(adaptation.report_table(report))
+            for caveat in report["caveats"]:
+                notify(caveat)
+            print(printable(f"The model is in {output}"))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn
+from emotone.cli.status import failing_if_unreadable
 from emotone.errors import EmotoneError, needs_extra
 
 PROTOCOL_HELP = "speakers, leave-one-speaker-out, stratified, emobox, cross-corpus or emobox-cross-corpus."
@@ -53,9 +54,10 @@ def compare(
 
     loaded = [load_recipe(name, overrides) for name in names]
     source = corpora.DataSource(data, corpus, audio_column, label_column, speaker_column, lists)
-    parts = corpora.folds(corpora.load_data(source), protocol, count=folds, seed=seed, lists=lists)
-    if sizes:
-        curve = few_shot.accuracy_by_clips(loaded, parts, [int(size) for size in sizes], output, seed)
-        print(few_shot.curve_markdown(curve), end="")
-    else:
-        print(comparison.comparison_markdown(comparison.compare(loaded, parts, output, split)), end="")
+    with failing_if_unreadable():
+        parts = corpora.folds(corpora.load_data(source), protocol, count=folds, seed=seed, lists=lists)
+        if sizes:
+            curve = few_shot.accuracy_by_clips(loaded, parts, [int(size) for size in sizes], output, seed)
+            print(few_shot.curve_markdown(curve), end="")
+        else:
+            print(comparison.comparison_markdown(comparison.compare(loaded, parts, output, split)), end="")

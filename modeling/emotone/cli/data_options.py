@@ -1,5 +1,6 @@
-"""The DATA options that train, adapt, evaluate and compare share: the fields of `DataSource`, in order."""
+"""The options that train, adapt, evaluate and compare share. DATA's are `DataSource`'s fields, in order."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -25,4 +26,12 @@ AudioColumn = Annotated[str | None, _option("--audio-column", "NAME", "The colum
 LabelColumn = Annotated[str | None, _option("--label-column", "NAME", "The column that holds the label.")]
 SpeakerColumn = Annotated[
     str | None, _option("--speaker-column", "NAME", "The column that names the speaker.")
+]
+
+RunOutput = Annotated[
+    Path, typer.Option(help="The run's folder. Give it again to resume a run that stopped.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe, such as epochs=10."),
 ]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn
+from emotone.cli.status import failing_if_unreadable
 from emotone.errors import EmotoneError, needs_extra
 
 
@@ -48,18 +49,17 @@ def evaluate(
     if wrong := [pair for pair in rename or () if "=" not in pair]:
         raise EmotoneError(f"--rename {wrong[0]} lacks an equals sign. Write MODEL_LABEL=DATA_LABEL.")
     check_output(output)
-    summary = evaluate_model(
-        Classifier(model, device),
-        load_data(DataSource(data, corpus, audio_column, label_column, speaker_column)),
-        output,
-        split=split,
-        labels=[label.strip() for label in labels.split(",") if label.strip()],
-        renamed=dict(pair.split("=", 1) for pair in rename or ()),
-        include_training=include_training,
-    )
-    print(summary_table(summary))
-    for caveat in summary["caveats"]:
-        notify(caveat)
-    notify(f"Scored {summary['clips']} clips. The report is {output / 'report.html'}")
-    if "unreadable" in summary["left_out"]:
-        raise typer.Exit(1)
+    with failing_if_unreadable():
+        summary = evaluate_model(
+            Classifier(model, device),
+            load_data(DataSource(data, corpus, audio_column, label_column, speaker_column)),
+            output,
+            split=split,
+            labels=[label.strip() for label in labels.split(",") if label.strip()],
+            renamed=dict(pair.split("=", 1) for pair in rename or ()),
+            include_training=include_training,
+        )
+        print(summary_table(summary))
+        for caveat in summary["caveats"]:
+            notify(caveat)
+        notify(f"Scored {summary['clips']} clips. The report is {output / 'report.html'}")

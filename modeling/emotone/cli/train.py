@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn
+from emotone.cli.data_options import (
+    AudioColumn,
+    Corpus,
+    Data,
+    LabelColumn,
+    Overrides,
+    RunOutput,
+    SpeakerColumn,
+)
+from emotone.cli.status import failing_if_unreadable
 from emotone.text import printable
 
 
@@ -14,13 +23,8 @@ def train(
     recipe: Annotated[
         str, typer.Argument(help="A recipe's name, such as seteab-r4 or hybrid, or a YAML file.")
     ],
-    output: Annotated[
-        Path, typer.Option(help="The run's folder. Give it again to resume a run that stopped.")
-    ],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe, such as epochs=10."),
-    ] = None,
+    output: RunOutput,
+    overrides: Overrides = None,
     data: Data = None,
     corpus: Corpus = None,
     audio_column: AudioColumn = None,
@@ -33,13 +37,19 @@ def train(
 
     settings = training.load_recipe(recipe, overrides or ())
     source = DataSource(data, corpus, audio_column, label_column, speaker_column)
-    training.train(settings, make_splits(load_data(source)), output)
-    if training.is_main_process():
-        record = json.loads((output / "run.json").read_bytes())
-        for split in (split for split in ("validation", "test") if split in record):
-            caveat = record["data"][split].get("optimistic")
-            print(
-                f"{split}: UA {record[split]['ua']:.1%}, WA {record[split]['wa']:.1%}, "
-                f"macro F1 {record[split]['macro_f1']:.1%}" + (f" (optimistic: {caveat})" if caveat else "")
-            )
-        print(printable(f"The model is in {output}"))
+    with failing_if_unreadable(training.is_main_process()):
+        training.train(settings, make_splits(load_data(source)), output)
+        if training.is_main_process():
+            _print_scores(output)
+
+
+def _print_scores(run: Path) -> None:
+    record = json.loads((run / "run.json").read_bytes())
+    for split in (split for split in ("validation", "test") if split in record):
+        scores, clips = record[split], record["data"][split]
+        print(
+            f"{split}: UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%} "
+            f"(clips: {clips['clips']}, labels: {len(clips['labels'])})"
+            + (f"; optimistic, because {clips['optimistic']}" if "optimistic" in clips else "")
+        )
+    print(printable(f"The model is in {run}"))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from emotone.cli.status import failing_if_unreadable
 from emotone.errors import needs_extra
 
 
@@ -25,4 +26,6 @@ def yardstick(
         from emotone.evaluation.classifier import Classifier
         from emotone.evaluation.yardstick import measure_yardstick, yardstick_markdown
 
-    print(yardstick_markdown(measure_yardstick(Classifier(model, device), data, output, limit, seed)), end="")
+    with failing_if_unreadable():
+        result = measure_yardstick(Classifier(model, device), data, output, limit, seed)
+        print(yardstick_markdown(result), end="")

@@ -11,7 +11,7 @@ from emotone.corpora.cells import SPLIT_NAMES
 from emotone.corpora.clips import OWN, Clip
 from emotone.corpora.columns import Chosen, plain
 from emotone.corpora.manifests import read_manifest
-from emotone.corpora.notices import notify, some
+from emotone.corpora.notices import notify, notify_unreadable, some
 from emotone.corpora.sheets import SUFFIXES
 from emotone.errors import EmotoneError
 
@@ -24,7 +24,7 @@ def read_folder(folder: Path, chosen: Chosen) -> list[Clip]:
     paths = []
     for file in find_audio(folder):
         if re.search(r"[\ud800-\udfff]", str(file)):  # a table can hold only valid text
-            notify(f"Left out: {file}: the name is not UTF-8. Rename it.")
+            notify_unreadable(f"{file}: the name is not UTF-8. Rename it.")
         else:
             paths.append(file.relative_to(folder).parts)
     inner = sorted({parts[0] for parts in paths if len(parts) > 1})

@@ -1,10 +1,11 @@
 """What is wrong with a copy of a corpus: files that are missing, doubled, foreign, or mere pointers."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from emotone.corpora.catalog import Corpus
 from emotone.corpora.clips import Clip
-from emotone.corpora.notices import notify, some
+from emotone.corpora.notices import notify, notify_unreadable, some
 from emotone.errors import EmotoneError
 
 LFS_POINTER = b"version https://git-lfs"
@@ -14,10 +15,10 @@ LFS_POINTER_BYTES = 1024  # the most that its specification allows
 def inspected(corpus: Corpus, folder: Path, files: list[Path], clips: list[Clip]) -> list[Clip]:
     """The clips that can be used, each once and in order. Everything else is named."""
 
-    def report(paths: list[str], what: str) -> None:
+    def report(paths: list[str], what: str, tell: Callable[[str], None] = notify) -> None:
         if paths:
             names = [path.removeprefix(f"{folder}/") for path in paths]
-            notify(f"{corpus.title} in {folder}: {what} ({len(names)}): {some(names)}")
+            tell(f"{corpus.title} in {folder}: {what} ({len(names)}): {some(names)}")
 
     present = {str(file) for file in files}
     pointers = {clip.path for clip in clips if clip.path in present and _is_pointer(Path(clip.path))}
@@ -37,7 +38,7 @@ def inspected(corpus: Corpus, folder: Path, files: list[Path], clips: list[Clip]
             f"{folder} has no clips of {corpus.title}, which look like {corpus.example}. "
             f"Give the folder that the download from {corpus.source} unpacks to."
         )
-    report(sorted(pointers), "Git LFS pointers, left out until you run `git lfs pull`")
+    report(sorted(pointers), "Git LFS pointers, until you run `git lfs pull`", notify_unreadable)
     report(doubles, "second copies of a clip, left out")
     report(sorted(present - {clip.path for clip in clips}), "files that are not among its clips, left out")
     report([clip.path for clip in clips if clip.path not in present], "listed files that are missing")

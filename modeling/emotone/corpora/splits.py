@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 from datasets import Dataset, DatasetDict
+from numpy.typing import NDArray
 
 from emotone.corpora.catalog import HELD_OUT
 from emotone.corpora.decoding import survey
 from emotone.corpora.grouping import Rows, deal, speakers, widest_groups
-from emotone.corpora.notices import notify, some
+from emotone.corpora.notices import notify, notify_unreadable, some
 from emotone.corpora.table import SPLITS, column, combine_splits, take
 from emotone.errors import EmotoneError
 
@@ -37,7 +38,7 @@ def readable(dataset: Mapping[str, Dataset]) -> DatasetDict:
     for split, table in dataset.items():
         surveyed[split], problems = survey(table)
         for problem in problems:
-            notify(f"Left out: {problem}")
+            notify_unreadable(problem)
     if not any(map(len, surveyed.values())):
         raise EmotoneError("None of the clips can be read. Mend the files named above.")
     return surveyed
@@ -63,6 +64,19 @@ def without_repeats(splits: Mapping[str, Dataset]) -> DatasetDict:
     return kept
 
 
+def listed_splits(table: Dataset) -> NDArray[np.str_]:
+    """Each clip's split by the committed list: `train`, unless the list holds it out."""
+    held = {
+        (corpus, key): split
+        for corpus, lists in HELD_OUT.items()
+        for split, keys in lists.items()
+        for key in keys
+    }
+    rows = zip(column(table, "corpus"), column(table, "speaker"), column(table, "id"), strict=True)
+    keys = [(corpus, clip.split("/")[1] if corpus == "commonvoice" else who) for corpus, who, clip in rows]
+    return np.array([held.get(key, "train") for key in keys], str)
+
+
 def set_aside(table: Dataset, rows: Rows) -> tuple[Dataset, Dataset]:
     """The rest of a table, and these rows. The rest keeps no copy of their audio."""
     rest = take(table, np.delete(np.arange(len(table)), rows))
@@ -75,7 +89,7 @@ def _split_corpus(name: str, given: dict[str, Dataset], seed: int) -> dict[str, 
         raise EmotoneError(f"{name} has no training clips, only {' and '.join(given)}. Mark some as train.")
     splits = dict(given)
     if name in HELD_OUT and set(given) == {"train"}:
-        listed = _listed(name, given["train"])
+        listed = _listed(given["train"])
         if all(len(listed[split]) for split in SPLITS if HELD_OUT[name].get(split, True)):
             return listed
         # Part of a corpus can lack the listed speakers. Keep the list as far as it goes.
@@ -88,12 +102,8 @@ def _split_corpus(name: str, given: dict[str, Dataset], seed: int) -> dict[str, 
     return splits
 
 
-def _listed(name: str, table: Dataset) -> dict[str, Dataset]:
-    keys = column(table, "speaker")
-    if name == "commonvoice":
-        keys = [clip.split("/")[1] for clip in column(table, "id")]
-    side = {key: split for split, listed in HELD_OUT[name].items() for key in listed}
-    sides = np.array([side.get(key, "train") for key in keys])
+def _listed(table: Dataset) -> dict[str, Dataset]:
+    sides = listed_splits(table)
     splits = {}
     seen: set[object] = set()
     for split in reversed(SPLITS):

@@ -24,8 +24,11 @@ def describe(splits: Mapping[str, Dataset]) -> dict[str, dict[str, Any]]:
             notify("  " + ", ".join(f"{label} {count}" for label, count in labels.items()))
     if "train" in splits:
         for split in (split for split in splits if split != "train"):
-            if unseen := sorted(set(label_names(splits[split])) - set(label_names(splits["train"]))):
+            trained, scored = set(label_names(splits["train"])), set(label_names(splits[split]))
+            if unseen := sorted(scored - trained):
                 notify(f"Warning: {split} has labels with no training clip: {some(unseen)}.")
+            if unscored := sorted(trained - scored):
+                notify(f"Warning: {split} has no clip of {some(unscored)}, so its score leaves that out.")
             if reason := why_optimistic(splits["train"], splits[split]):
                 summary[split]["optimistic"] = reason
                 notify(f"Warning: the {split} score will be optimistic, because {reason}.")

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 from datasets import Dataset
 
-from emotone.corpora import CORPORA, HELD_OUT, column, why_optimistic
+from emotone.corpora import CORPORA, column, why_optimistic
+from emotone.corpora.splits import listed_splits
 from emotone.errors import EmotoneError
 from emotone.evaluation.metrics import Array
 from emotone.evaluation.records import read_json
 from emotone.inference import locate
+from emotone.text import spreadsheet_text
 
 CLIP_COLUMNS = ["corpus", "digest", "speaker", "split"]
 
 
 def listed_as(table: Dataset, splits: tuple[str, ...] = ("test",)) -> Array:
     """For each clip, whether the committed list holds it out for one of these splits."""
-    rows = zip(column(table, "corpus"), column(table, "speaker"), column(table, "id"), strict=True)
-    held = {(corpus, key) for corpus, lists in HELD_OUT.items() for split in splits for key in lists[split]}
-    keys = [(corpus, clip.split("/")[1] if corpus == "commonvoice" else who) for corpus, who, clip in rows]
-    return np.array([key in held for key in keys], bool)
+    return np.isin(listed_splits(table), splits)
 
 
 def lineage(checkpoint: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
@@ -42,6 +42,29 @@ def lineage(checkpoint: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     yield checkpoint, {}
 
 
+def influences(checkpoint: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The `lineage` of a checkpoint and of every teacher in it: a student learns its teacher's clips."""
+    waiting, visited = [checkpoint], {checkpoint.resolve()}
+    while waiting:
+        for folder, run in lineage(waiting.pop()):
+            yield folder, run
+            try:
+                teacher = _teacher(folder)
+            except (EmotoneError, yaml.YAMLError):
+                yield folder, {}
+                continue
+            if teacher and teacher.resolve() not in visited:
+                visited.add(teacher.resolve())
+                waiting.append(teacher)
+
+
+def _teacher(checkpoint: Path) -> Path | None:
+    file = checkpoint / "recipe.yaml"
+    recipe = yaml.safe_load(file.read_bytes()) if file.is_file() else None
+    taught = recipe.get("distillation") if isinstance(recipe, dict) else None
+    return locate(taught["teacher"]) if taught else None
+
+
 @dataclass(frozen=True)
 class Heard:
     """A run lists its clips in clips.csv. A bundled or published model only names its corpora."""
@@ -52,10 +75,10 @@ class Heard:
 
     @classmethod
     def by(cls, checkpoint: Path) -> "Heard":
-        """What a checkpoint and the models that it started from were trained on."""
+        """What a checkpoint, the models that it started from and their teachers were trained on."""
         clips, complete = [pd.DataFrame(columns=CLIP_COLUMNS)], True
         corpora: set[str] = set()
-        for folder, run in lineage(checkpoint):
+        for folder, run in influences(checkpoint):
             if run and (folder / "clips.csv").exists():
                 rows = pd.read_csv(folder / "clips.csv", dtype=str, keep_default_na=False)
                 clips.append(rows.loc[rows["split"] != "test", CLIP_COLUMNS])
@@ -84,7 +107,8 @@ class Heard:
         ]
         if related.empty:
             return None
-        speakers = [speaker or None for speaker in related["speaker"]]
+        unquoted = {spreadsheet_text(name): name for name in column(table, "speaker") if name}
+        speakers = [unquoted.get(speaker, speaker) or None for speaker in related["speaker"]]
         return why_optimistic(
             Dataset.from_dict({"corpus": list(related["corpus"]), "speaker": speakers}), table
         )

@@ -10,7 +10,7 @@ import numpy as np
 from datasets import Dataset
 
 from emotone.corpora import combine, label_names, make_splits, survey, take
-from emotone.corpora.notices import notify, some
+from emotone.corpora.notices import notify_unreadable, some
 from emotone.errors import EmotoneError
 from emotone.evaluation.classifier import Classifier
 from emotone.evaluation.heard import Heard
@@ -125,7 +125,7 @@ def select_readable(selection: Selection) -> None:
     before = len(selection.table)
     selection.table, problems = survey(selection.table)
     for problem in problems:
-        notify(f"Left out: {problem}")
+        notify_unreadable(problem)
     if not len(selection.table):
         raise EmotoneError("None of the clips can be read. Mend the files named above.")
     if problems:

@@ -83,8 +83,8 @@ def run_trial(recipe: Recipe, folds: Sequence[Fold], output: Path, split: str = 
         tests.update(fold_tests(fold, split, guesses))
         if leaked := int(Heard.by(run).mask(table, validation_counts=split == "test").sum()):
             caveats.append(
-                f"{fold.name}: {leaked} of the {len(table)} scored clips also trained the model, or the "
-                "one that it started from."
+                f"{fold.name}: {leaked} of the {len(table)} scored clips also trained the model, its "
+                "teacher, or the one that it started from."
             )
     details = {
         **cost(*load_model(run)),

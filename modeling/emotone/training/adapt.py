@@ -8,6 +8,7 @@ import numpy as np
 from datasets import Dataset
 
 from emotone.corpora import label_names, take, why_optimistic
+from emotone.corpora.notices import some
 from emotone.errors import EmotoneError
 from emotone.evaluation.heard import Heard
 from emotone.evaluation.labels import match_labels
@@ -55,14 +56,16 @@ def adapt(recipe: Recipe, splits: Mapping[str, Dataset], output: Path) -> dict[s
 
 
 def before_and_after(recipe: Recipe, splits: Mapping[str, Dataset], run: Path) -> dict[str, Any]:
-    base, emotions = Path(checkpoint_path(str(recipe.base))), read_config(run)["labels"][:-1]
+    base, labels = Path(checkpoint_path(str(recipe.base))), read_config(run)["labels"]
     split = "test" if recipe.score_test and len(splits.get("test", ())) else "validation"
-    table = take(splits[split], np.flatnonzero(np.isin(label_names(splits[split]), emotions)))
+    table = take(splits[split], np.flatnonzero(np.isin(label_names(splits[split]), labels)))
     if not len(table):
         raise EmotoneError(
             f"{run} is trained, but no {split} clip has one of its labels. Add some to score it."
         )
     caveats = ["These are the validation clips, which also chose the temperature."] * (split == "validation")
+    if unscored := sorted((set(labels) ^ set(label_names(splits[split]))) - {NO_VOICE}):
+        caveats.append(f"The scores leave out {some(unscored)}, which the training or {split} clips lack.")
     if why := why_optimistic(splits["train"], table):
         caveats.append(f"The score is optimistic, because {why}.")
     if heard := int(Heard.by(base).mask(table).sum()):

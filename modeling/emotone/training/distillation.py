@@ -1,17 +1,16 @@
 """A teacher's outputs as targets. They are model-labelled, and computed once for each clip."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from datasets import Dataset
 
-from emotone.corpora import column, label_names, take
+from emotone.corpora import label_names, take
 from emotone.errors import EmotoneError
+from emotone.evaluation.heard import Heard
+from emotone.inference import locate
 from emotone.models import NO_VOICE
-from emotone.training.folder import RunFolder
 from emotone.training.outputs import run_checkpoint
 
 
@@ -19,9 +18,9 @@ def teacher_targets(
     teacher: str, splits: Mapping[str, Dataset], emotions: list[str]
 ) -> dict[str, torch.Tensor]:
     """`teacher_logits` over these emotions and `teacher_embedding`, for each training row."""
-    if (listing := RunFolder(Path(teacher)).clips).is_file():
-        heard = pd.read_csv(listing, dtype=str).query("split == 'train'")["digest"]
-        if "test" in splits and (leaked := int(heard.isin(column(splits["test"], "digest")).sum())):
+    if "test" in splits:
+        heard = Heard.by(locate(teacher)).mask(splits["test"], validation_counts=False)
+        if leaked := int(heard.sum()):
             raise EmotoneError(
                 f"The teacher {teacher} heard {leaked} of these test clips. Train it on the same splits."
             )

@@ -1,17 +1,21 @@
 """A run's folder: whose it is, how far it got, and what it holds at the end."""
 
+import hashlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from datasets import Dataset
+from filelock import FileLock, Timeout
 
 from emotone.corpora import column
 from emotone.errors import EmotoneError
-from emotone.files import atomic
+from emotone.files import atomic, cache_folder
+from emotone.text import spreadsheet_text
 from emotone.training.recipe import Recipe, load_recipe
 
 
@@ -23,6 +27,19 @@ class RunFolder:
         self.recipe, self.clips, self.record = path / "recipe.yaml", path / "clips.csv", path / "run.json"
         self.progress = path / "training-state"
 
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Keep a second command out. The system frees the lock of a run that is killed."""
+        name = hashlib.sha256(bytes(self.path.resolve())).hexdigest()[:24]
+        try:
+            held = FileLock(cache_folder("locks") / name).acquire(blocking=False)
+        except Timeout:
+            raise EmotoneError(
+                f"{self.path} is in use by a run that is still going. Wait, or give another --output."
+            ) from None
+        with held:
+            yield
+
     def claim(self, recipe: Recipe, splits: Mapping[str, Dataset]) -> None:
         """Take an empty folder, or one of this very run; refuse any other."""
         frames = [
@@ -31,8 +48,11 @@ class RunFolder:
             ).assign(split=split, label=table.features["label"].int2str(column(table, "label")))
             for split, table in splits.items()
         ]
-        clips = pd.concat(frames).to_csv(index=False, lineterminator="\n").encode()
+        rows = pd.concat(frames).map(spreadsheet_text, na_action="ignore")
+        clips = rows.to_csv(index=False, lineterminator="\n").encode()
         if self.record.is_file() or self.checkpoints():
+            if not (self.recipe.is_file() and self.clips.is_file()):
+                raise self._taken("other files")
             unpublished = {"push_to_hub": None}
             if load_recipe(self.recipe).model_copy(update=unpublished) != recipe.model_copy(
                 update=unpublished
@@ -55,6 +75,9 @@ class RunFolder:
             f"{self.path} already holds {content}. Give another --output, or delete that one."
         )
 
+    def checkpoint(self, step: int) -> Path:
+        return self.progress / f"checkpoint-{step}"
+
     def checkpoints(self) -> list[Path]:
         """The whole ones, oldest first. The Trainer writes its state last, and a kill can cut that short."""
         steps = {}
@@ -66,6 +89,12 @@ class RunFolder:
         return [steps[step] for step in sorted(steps)]
 
     def finish(self, record: dict[str, Any]) -> None:
+        for weights in (*self.path.glob("*.safetensors"), *self.path.glob("adapter/*.safetensors")):
+            shutil.copymode(self.recipe, weights)  # safetensors lets only the owner read its files
         with atomic(self.record) as draft:
             draft.write_text(json.dumps(record, indent=1) + "\n")
-        shutil.rmtree(self.progress)
+
+    def tidy(self) -> None:
+        """Apart from `finish`, so that repeating the command also clears what a kill left here."""
+        if self.record.is_file() and self.progress.is_dir():
+            shutil.rmtree(self.progress)

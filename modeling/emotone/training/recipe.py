@@ -128,8 +128,8 @@ def load_recipe(name: str | Path, overrides: Iterable[str] = ()) -> Recipe:
     """A bundled recipe or a YAML file, with overrides such as `epochs=3` or `model.subsampling=2`."""
     settings = _read(_locate(str(name), Path()), ())
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals:
+        key, _, text = override.partition("=")
+        if not text.strip():
             raise EmotoneError(f"'{override}' is not an override. Write KEY=VALUE, such as epochs=10.")
         change = _parse(text, f"the override '{override}'")
         for part in reversed(key.strip().split(".")):
@@ -184,7 +184,7 @@ class _Loader(yaml.SafeLoader):
 def _parse(text: str | bytes, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # the second, of a date that does not exist
         raise EmotoneError(f"{source} is not valid YAML. Mend it, and save it as UTF-8: {error}") from None
 
 

@@ -3,12 +3,14 @@
 import dataclasses
 import sys
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from accelerate import PartialState
 from datasets import Dataset
+from pydantic import TypeAdapter, ValidationError
 from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArguments, set_seed
 from transformers.utils.logging import disable_progress_bar
 
@@ -28,6 +30,7 @@ from emotone.training.lora import merge_lora
 from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress, history
 from emotone.training.recipe import Recipe
+from emotone.training.resuming import Checkpoints
 from emotone.training.schedule import set_schedule, training_arguments
 from emotone.training.selection import select
 from emotone.training.trainer import EmotionTrainer
@@ -44,13 +47,21 @@ def train(recipe: Recipe, splits: Mapping[str, Dataset], output: str | Path) -> 
         )
     if recipe.average_epochs > 1 and (recipe.lora or recipe.patience):
         raise EmotoneError("average_epochs cannot be combined with lora or patience. Set it to 1.")
+    if (recipe.lora or recipe.head_only) and not recipe.base:
+        raise EmotoneError(
+            f"Recipe {recipe.name} has lora or head_only, but no model to start from. "
+            "Name one, as base=hybrid, or set lora=null and head_only=false."
+        )
     if recipe.push_to_hub:
         check_access(recipe.push_to_hub)
     args = training_arguments(recipe, folder.progress)
-    with args.main_process_first(desc="claiming the folder"):
-        folder.claim(recipe, splits)
-    if not folder.record.is_file():
-        _train(recipe, args, splits, emotions, folder)
+    with folder.exclusively() if args.should_save else nullcontext():
+        with args.main_process_first(desc="claiming the folder"):
+            folder.claim(recipe, splits)
+        if not folder.record.is_file():
+            _train(recipe, args, splits, emotions, folder)
+        if args.should_save:
+            folder.tidy()
     if recipe.push_to_hub and args.should_save:
         print(f"Published at {publish_model(folder.path, recipe.push_to_hub).url}", file=sys.stderr)
     # Nobody goes on to read the folder before it is whole.
@@ -68,8 +79,17 @@ def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
             f"Recipe {recipe.name}: model.type is {family}. Choose one of {', '.join(FAMILIES)}."
         )
     config_class, _, model_class = FAMILIES[family]
-    if unknown := sorted(set(options) - {field.name for field in dataclasses.fields(config_class)}):
-        raise EmotoneError(f"Recipe {recipe.name}: {config_class.__name__} has no '{unknown[0]}'. Remove it.")
+    kinds = {field.name: field.type for field in dataclasses.fields(config_class)}
+    for name, value in options.items():
+        if name not in kinds:
+            raise EmotoneError(f"Recipe {recipe.name}: {config_class.__name__} has no '{name}'. Remove it.")
+        if kinds[name] in (bool, int, float):
+            try:  # YAML reads 1e-1 as text, and the text "false" would count as true
+                options[name] = TypeAdapter(kinds[name]).validate_python(value)
+            except ValidationError as error:
+                raise EmotoneError(
+                    f"Recipe {recipe.name}: model.{name}: {error.errors()[0]['msg']}."
+                ) from None
     try:
         return model_class.from_recipe(options, emotions)
     except (TypeError, ValueError) as error:
@@ -92,13 +112,17 @@ def _train(
         train_dataset=splits["train"],
         eval_dataset=splits["validation"],
         recipe=recipe,
-        callbacks=[Progress(), *([EarlyStoppingCallback(recipe.patience)] if recipe.patience else [])],
+        callbacks=[
+            Progress(),
+            Checkpoints(folder, recipe.average_epochs + 1),
+            *([EarlyStoppingCallback(recipe.patience)] if recipe.patience else []),
+        ],
     )
     trainer.remove_callback(PrinterCallback)
     if recipe.distillation:
         with args.main_process_first(desc="running the teacher"):
             trainer.clips.teacher = teacher_targets(recipe.distillation.teacher, splits, emotions)
-    set_schedule(trainer)
+    set_schedule(trainer, folder)
     if (saved := folder.checkpoints()) and args.should_save:
         print(f"Resuming from {saved[-1]}", file=sys.stderr)
     trainer.train(resume_from_checkpoint=str(saved[-1]) if saved else None)

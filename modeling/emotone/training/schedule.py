@@ -7,11 +7,15 @@ import torch
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import TrainingArguments, get_cosine_schedule_with_warmup
 
+from emotone.training.folder import RunFolder
 from emotone.training.recipe import Recipe
+from emotone.training.resuming import last_epoch
 from emotone.training.trainer import EmotionTrainer
 
 # The range within which `steps` chooses the number of epochs.
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 120
+# The other processes wait while the first fills the feature cache, which can take hours.
+LONGEST_WAIT_SECONDS = 48 * 3600
 
 
 def training_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
@@ -27,22 +31,22 @@ def training_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
         eval_strategy="epoch",
         logging_strategy="epoch",
         save_strategy="epoch",
-        save_total_limit=recipe.average_epochs + 1,
         load_best_model_at_end=recipe.patience is not None,
         metric_for_best_model=recipe.monitor if recipe.patience else None,
         restore_callback_states_from_checkpoint=True,
+        ddp_timeout=LONGEST_WAIT_SECONDS,
         dataloader_pin_memory=not on_cpu,
         disable_tqdm=True,
         report_to="none",
     )
 
 
-def set_schedule(trainer: EmotionTrainer) -> None:
+def set_schedule(trainer: EmotionTrainer, folder: RunFolder) -> None:
     """Fix the number of epochs, which depends on the data, and build the optimiser for it."""
     recipe = trainer.recipe
     per_epoch = math.ceil(len(trainer.get_train_dataloader()) / recipe.gradient_accumulation)
     epochs = recipe.epochs or min(max(round(recipe.steps / per_epoch), FEWEST_EPOCHS), MOST_EPOCHS)
-    trainer.args.num_train_epochs = epochs
+    trainer.args.num_train_epochs = last_epoch(folder, epochs, per_epoch)
     groups: dict[tuple[float, float], list[torch.Tensor]] = {}
     for name, parameter in trainer.model.named_parameters():
         if parameter.requires_grad:

@@ -6,6 +6,7 @@ import numpy as np
 from datasets import Dataset, DatasetDict
 
 from emotone.corpora import column, label_names, take
+from emotone.corpora.notices import notify, some
 from emotone.errors import EmotoneError
 from emotone.models import NO_VOICE
 from emotone.training.clips import GENERATED
@@ -42,9 +43,19 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
         # A teacher gives a target to the clips that have none.
         if len(rows := np.flatnonzero(usable | (split == "train" and recipe.distillation is not None))):
             chosen[split] = take(table, rows)
+    if not recipe.labels:
+        _name_unlearned(splits, emotions, left_out)
     if recipe.anchor:
         _check_anchor(recipe.anchor.corpus, chosen)
     return chosen, emotions
+
+
+def _name_unlearned(splits: Mapping[str, Dataset], emotions: list[str], corpora_left_out: set[str]) -> None:
+    for split, table in splits.items():
+        named = zip(label_names(table), column(table, "corpus"), strict=True)
+        labels = {label for label, corpus in named if corpus not in corpora_left_out}
+        if split != "train" and (unlearned := sorted(labels - {*emotions, NO_VOICE})):
+            notify(f"Left out of {split} and its score, because no training clip has it: {some(unlearned)}")
 
 
 def _check_anchor(anchor: str, splits: Mapping[str, Dataset]) -> None:
