@@ -1,0 +1,84 @@
+"""Writes what this release saves, for later ones to open: python -m tests.formats.record
+
+Run it once for each new format. A format's folder is never written again.
+"""
+
+import json
+import shutil
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from transformers import Wav2Vec2Config, WhisperConfig
+
+from emotone import Recognizer
+from emotone.corpora import DataSource, load_data, make_splits
+from emotone.models import HybridConfig, HybridFeatureExtractor, HybridForAudioClassification
+from emotone.models.configuration_emotone import FORMAT_VERSION, label_options
+from emotone.training import load_recipe, train
+from tests.evaluation.pitches import write_manifest, write_tone
+from tests.export.tiny import save_shaken
+
+LABELS = ["angry", "happy", "sad"]
+QUICK = ["epochs=4", "batch_size=6", "learning_rate=0.01", "precision=float32", "augmentation={}"]
+QUICK += ["mix.generated={share: 0.2, limit: 6}", "max_seconds=1"]
+
+
+def save_tiniest_hybrid(folder):
+    """A whole checkpoint that is small enough to commit, and names no folder."""
+    torch.manual_seed(0)
+    config = HybridConfig(
+        acoustic_backbone="tiny-wav2vec2",
+        semantic_backbone="tiny-whisper",
+        acoustic_config=Wav2Vec2Config(
+            hidden_size=8,
+            num_hidden_layers=2,
+            num_attention_heads=2,
+            intermediate_size=8,
+            conv_dim=[4] * 7,
+            num_conv_pos_embeddings=4,
+            num_conv_pos_embedding_groups=2,
+            mask_time_prob=0.0,
+        ),
+        semantic_config=WhisperConfig(
+            d_model=8,
+            encoder_layers=1,
+            encoder_attention_heads=2,
+            encoder_ffn_dim=8,
+            max_source_positions=100,
+        ),
+        acoustic_layers=[1, 2],
+        semantic_layers=[1],
+        width=8,
+        attention_heads=2,
+        **label_options(["angry", "neutral", "sad"]),
+    )
+    save_shaken(HybridForAudioClassification(config), HybridFeatureExtractor(), folder)
+
+
+def record(folder):
+    folder.mkdir()
+    # Relative names throughout, so that no file records a place on this machine.
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        manifest = write_manifest(
+            Path("clips"), [(who, label, label) for who in "abcde" for label in LABELS * 2]
+        )
+        splits = make_splits(load_data(DataSource(manifest)))
+        train(
+            load_recipe("seteab-r4", [*QUICK, "model.hidden_size=4", "model.num_levels=2"]), splits, "seteab"
+        )
+        save_tiniest_hybrid(Path("hybrid"))
+        train(load_recipe("adapt-hybrid", [*QUICK, "base=./hybrid", "lora.rank=2"]), splits, "adapted")
+        write_tone(folder / "tone.wav", 600, seconds=0.4)
+        answers = {
+            name: Recognizer(Path(name)).predict(folder / "tone.wav").scores
+            for name in ("seteab", "hybrid", "adapted")
+        }
+        for name in ("seteab", "hybrid", "adapted/adapter"):
+            shutil.copytree(name, folder / Path(name).name, ignore=shutil.ignore_patterns("curves.png"))
+    (folder / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    record(Path(__file__).resolve().with_name(str(FORMAT_VERSION)))
