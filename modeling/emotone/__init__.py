@@ -1,5 +1,6 @@
 """Tells the emotion in a voice."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from emotone.inference import Prediction, Recognizer, Segment, checkpoint_path
 
 __all__ = ["EmotoneError", "Prediction", "Recognizer", "Segment", "checkpoint_path"]
+
+# ONNX Runtime's wheels report to Microsoft unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

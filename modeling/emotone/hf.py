@@ -1,6 +1,6 @@
 """Importing this registers emotone's models with the Auto classes and `pipeline("audio-classification")`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from emotone.audio import SAMPLING_RATE, Recording
@@ -23,6 +23,7 @@ with needs_extra("torch", "emotone.hf"):
 
 TASK = "audio-classification"
 DEFAULT_BATCH_SIZE = 16
+OPTIONS = ("top_k", "function_to_apply", "sampling_rate")
 
 
 class EmotionPipeline(AudioClassificationPipeline):
@@ -37,18 +38,21 @@ class EmotionPipeline(AudioClassificationPipeline):
         self._twin = OnnxTwin(self.model)
 
     def _sanitize_parameters(self, **options: Any) -> Any:  # type: ignore[override]
-        known = ("top_k", "function_to_apply", "sampling_rate")
         if options.get("function_to_apply") not in (None, "softmax", "none"):
             raise EmotoneError("An emotone model's labels exclude each other. Use 'softmax' or 'none'.")
         if options.get("top_k") is not None and options["top_k"] < 1:
             raise EmotoneError(f"top_k is {options['top_k']}. Give 1 or more, or None for every label.")
-        return {}, {}, {name: options[name] for name in known if name in options}
+        return {}, {}, {name: options[name] for name in OPTIONS if name in options}
 
     def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
         """`[{"label", "score"}, ...]` for a recording; a list of those for a list or a folder.
 
         As in the stock pipeline, a generator or a dataset gives an iterator.
         """
+        if unknown := sorted(kwargs.keys() - {*OPTIONS, "num_workers"}):  # sample_rate= must not pass unheard
+            raise EmotoneError(
+                f"The pipeline has no option {unknown[0]}. It takes batch_size, {', '.join(OPTIONS)}."
+            )
         options = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
         sources = several(inputs)
         results = self._classify([inputs] if sources is None else sources, batch_size, **options)
@@ -57,14 +61,22 @@ class EmotionPipeline(AudioClassificationPipeline):
         return list(results) if isinstance(sources, Sequence) or hasattr(sources, "dtype") else results
 
     def _classify(
-        self, sources: Any, batch_size: int | None, sampling_rate: int = SAMPLING_RATE, **options: Any
+        self, sources: Any, batch_size: int | None, sampling_rate: int | None = None, **options: Any
     ) -> Iterator[list[dict[str, Any]]]:
         config = self.model.config
         engine = self._twin.engine_for(self.model) or TorchEngine(self.model, self.feature_extractor)
         job = Job(Scorer(engine, config.labels, config.trim_silence))
-        recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(sources))
+        recordings = (
+            Recording(source, sampling_rate or _conventional_rate(source), number)
+            for number, source in enumerate(sources)
+        )
         for outcome in predict_all(job, recordings, batch_size or self._batch_size or DEFAULT_BATCH_SIZE, 1):
             yield _ranked(unwrap(outcome)[0], **options)
+
+
+def _conventional_rate(source: Any) -> int | None:
+    """A dictionary is no bare array: without `sampling_rate` it has lost its rate, or misspelled the key."""
+    return None if isinstance(source, Mapping) else SAMPLING_RATE
 
 
 def _ranked(

@@ -69,3 +69,9 @@ def test_resampling_in_blocks_equals_resampling_at_once(rate, seconds):
     samples = hiss(round(rate * seconds), 0.1)
     expected = soxr.resample(samples, rate, RATE)
     np.testing.assert_allclose(read_audio(samples, sampling_rate=rate), expected, atol=1e-5)
+
+
+def test_a_recording_that_opens_on_an_offset_is_resampled_as_any_other():
+    samples = np.concatenate([np.zeros(4000), hiss(8000, 0.1)]).astype(np.float32) + 0.01
+    expected = soxr.resample(samples, 8000, RATE)
+    np.testing.assert_allclose(read_audio((8000, samples))[400:-400], expected[400:-400], atol=1e-5)

@@ -1,5 +1,6 @@
 import io
 import struct
+import tempfile
 
 import av
 import numpy as np
@@ -38,6 +39,7 @@ ENCODED = {
     "a.avi": ("libmp3lame", 44_100),
     "a.mov": ("pcm_s24le", 48_000),
     "a.aac": ("aac", 32_000),
+    "a.mpg": ("mp2", 44_100),
     "surround.flac": ("flac", 16_000, SPEECH, 8),
 }
 
@@ -73,6 +75,30 @@ def test_each_kind_of_wav(tmp_path, subtype):
 
 def test_gsm_in_a_wav(tmp_path):
     assert_is_speech(read_audio(write_wav(tmp_path / "a.wav", at_rate(SPEECH, 8000), 8000, "GSM610")), 0.85)
+
+
+def test_raw_gsm_is_told_by_its_content(tmp_path):
+    file = write_wav(tmp_path / "a.gsm", at_rate(SPEECH, 8000), 8000, "GSM610", format="RAW")
+    assert_is_speech(read_audio(file), 0.85)
+    file.write_text("a shopping list\n" * 99)
+    with pytest.raises(EmotoneError, match="packets are damaged"):
+        read_audio(file)
+
+
+def test_a_file_that_cannot_be_read_as_given():
+    with SPEECH_FILE.open() as text, pytest.raises(EmotoneError, match=r"speech\.wav: .*open as text"):
+        read_audio(text)
+    with SPEECH_FILE.open("rb") as closed:
+        pass
+    with tempfile.SpooledTemporaryFile() as upload:
+        for source, message in [
+            (closed, "is closed"),
+            (upload, "the input: the file is empty"),
+            ("", "not a path"),
+            (SPEECH_FILE.parent, "Pass a folder alone"),
+        ]:
+            with pytest.raises(EmotoneError, match=message):
+                read_audio(source)
 
 
 def test_64_bit_integer_wav(tmp_path):

@@ -1,9 +1,11 @@
 import csv
 import io
 import json
+import os
 import random
 import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,7 +20,7 @@ from typer.testing import CliRunner
 from emotone import EmotoneError, Recognizer
 from emotone.cli import app
 from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, babble, encode, silence, write_wav
-from tests.export.tiny import SMALL_SETEAB, mel_checkpoint, with_onnx
+from tests.export.tiny import SMALL_SETEAB, edit_json, mel_checkpoint, with_onnx
 
 COMMAND = [sys.executable, "-c", "from emotone.cli import main; main()", "predict"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -136,12 +138,36 @@ def test_a_users_file_is_never_taken_for_an_archive(predict, name, content):
     assert Path(name).read_bytes() == content
 
 
-def test_an_archive_does_not_mix_options_or_models(predict, tmp_path):
+def test_an_archive_does_not_mix_options_or_models(predict, model, tmp_path):
     predict(SPEECH_FILE, "--output", "rows.jsonl")
     other = with_onnx(mel_checkpoint(tmp_path / "other", hidden_size=16, num_levels=1))
-    for options in (["--timeline"], ["--labels", "sad"], ["--model", other]):
+    edit_json(shutil.copytree(model, tmp_path / "warmer") / "config.json", calibration_temperature=2.0)
+    for options in (["--timeline"], ["--labels", "sad"], ["--model", other], ["--model", "warmer"]):
         with pytest.raises(EmotoneError, match="Choose another --output"):
             predict(SPEECH_FILE, "--output", "rows.jsonl", *options)
+
+
+def test_a_repaired_archive_keeps_its_link_and_its_privacy(predict):
+    Path("rows.jsonl").write_text('{"file": "torn')
+    Path("rows.jsonl").chmod(0o600)
+    Path("link.jsonl").symlink_to("rows.jsonl")
+    predict(SPEECH_FILE, "--output", "link.jsonl")
+    assert [row["file"] for row in json_rows(Path("rows.jsonl").read_text())] == [str(SPEECH_FILE)]
+    assert Path("link.jsonl").is_symlink() and Path("rows.jsonl").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_named_pipe_is_neither_an_archive_nor_read_twice(predict):
+    os.mkfifo("pipe")
+    with pytest.raises(EmotoneError, match="Give --output a file's name"):
+        predict(SPEECH_FILE, "--output", "pipe")
+    with pytest.raises(EmotoneError, match="Save it as a file"):
+        predict("pipe", "--plot", "clip.png")
+
+
+def test_a_recording_that_is_already_archived_is_still_drawn(predict):
+    predict(SPEECH_FILE, "--output", "rows.jsonl")
+    assert "1 already done" in predict(SPEECH_FILE, "--output", "rows.jsonl", "--plot", "clip.svg").stderr
+    assert "<svg" in Path("clip.svg").read_text()
 
 
 @pytest.fixture

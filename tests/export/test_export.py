@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save_file
 from emotone.audio import read_audio
 from emotone.errors import EmotoneError
 from emotone.export import describes_checkpoint, export_onnx, seteab
+from emotone.export.loading import load_folder
 from emotone.export.parity import probe_clips
 from emotone.export.spectrum import factor_dft
-from emotone.export.writing import load
 from emotone.models.log_mel import MIN_SAMPLES, LogMel
 from tests.export.tiny import EMOTIONS, SMALL_SETEAB, edit_json, hybrid_checkpoint, mel_checkpoint, with_onnx
 
@@ -29,7 +29,7 @@ def open_session(file, threads=1, level=onnxruntime.GraphOptimizationLevel.ORT_E
 
 
 def torch_probabilities(folder, clips):
-    model, extractor = load(folder)
+    model, extractor = load_folder(folder)
     with torch.no_grad():
         return np.concatenate(
             [model(**extractor(clip, return_tensors="pt")).logits.softmax(-1) for clip in clips]
@@ -178,7 +178,14 @@ def test_a_file_is_stale_once_the_weights_or_the_temperature_change(tmp_path):
 
 
 def test_a_folder_that_is_no_checkpoint_is_named(tmp_path):
-    with pytest.raises(EmotoneError, match=f"{tmp_path} is not a whole emotone checkpoint"):
+    with pytest.raises(EmotoneError, match=f"{tmp_path}: the checkpoint cannot be loaded"):
+        export_onnx(tmp_path, tmp_path / "model.onnx")
+
+
+def test_cut_weights_are_refused(tmp_path):
+    weights = mel_checkpoint(tmp_path, **SMALL_SETEAB) / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-200])
+    with pytest.raises(EmotoneError, match="cannot be loaded"):
         export_onnx(tmp_path, tmp_path / "model.onnx")
 
 

@@ -60,6 +60,17 @@ def test_new_trained_weights_are_not_answered_from_the_old_assembly(run, bundled
     assert not torch.allclose(logits(strip(run, bundled)), before)
 
 
+def test_new_records_are_not_answered_from_the_old_assembly(bundled):
+    assemble(bundled)
+    (bundled / "metrics.json").write_text("{}")
+    assert (assemble(bundled) / "metrics.json").exists()
+
+
+def test_the_weights_are_as_readable_as_the_files_beside_them(bundled):
+    for folder in (bundled, assemble(bundled)):
+        assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
+
+
 def test_many_first_uses_at_once_make_one_copy(run, bundled):
     with ThreadPoolExecutor(4) as pool:
         (whole,) = set(pool.map(assemble, [bundled] * 4))

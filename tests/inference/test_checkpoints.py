@@ -74,6 +74,21 @@ def test_a_mistyped_name_is_not_sent_to_the_hub(tmp_path, monkeypatch, name):
 
 
 def test_a_model_that_needs_torch_names_the_extra(hybrid, monkeypatch):
+    monkeypatch.delitem(sys.modules, "emotone.export.loading", raising=False)
     monkeypatch.setitem(sys.modules, "transformers.utils", None)
     with pytest.raises(EmotoneError, match=r'pip install "\.\[torch\]"'):
         Recognizer(hybrid)
+
+
+def test_a_hub_id_that_a_folder_hides_has_a_cure(tmp_path, monkeypatch):
+    (tmp_path / "acme").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(EmotoneError, match="hf download acme/calls"):
+        checkpoint_path("acme/calls")
+
+
+def test_another_librarys_model_is_not_called_damaged(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "wav2vec2"}')
+    with pytest.raises(EmotoneError, match=r"not an emotone model.*transformers' own pipeline"):
+        Recognizer(tmp_path)

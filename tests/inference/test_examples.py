@@ -2,11 +2,11 @@
 
 import re
 import runpy
-import shlex
 import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +16,8 @@ from typer.testing import CliRunner
 
 from emotone import Recognizer
 from emotone.audio import read_audio
-from emotone.cli import app
+from emotone.cli import COMMANDS, app
+from tests import manual
 from tests.audio.recordings import EXAMPLES, RATE, SPEECH, SPEECH_FILE, at_rate, silence, write_wav
 
 
@@ -116,18 +117,23 @@ def test_the_ray_worker_on_a_batch_as_ray_gives_it(folder, tmp_path, expected):
 
 
 def test_the_manuals_code_and_commands(tmp_path, monkeypatch, expected):
-    page = (EXAMPLES.parent / "docs/predicting.md").read_text(encoding="utf-8")
+    page = "docs/predicting.md"
     monkeypatch.chdir(tmp_path)
     shutil.copytree(EXAMPLES, "examples", ignore=shutil.ignore_patterns("browser"))
     (tmp_path / "calls").mkdir()
     for name in ("call.wav", "calls/a.wav"):
         write_wav(name, np.stack([SPEECH, SPEECH[::-1]], axis=1))
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, names)
-    assert names["prediction"].scores == expected.scores
-    commands = re.findall(r"^emotone (.*)", page, re.MULTILINE)
-    assert len(commands) > 4
-    for command in commands:
-        result = CliRunner().invoke(app, shlex.split(command, comments=True), catch_exceptions=False)
-        assert result.exit_code == 0, command
+    assert manual.run_python(page)["prediction"].scores == expected.scores
+    assert len(manual.commands(page)) > 4
+    for command in manual.commands(page):
+        manual.run_command(command)
+
+
+def test_the_reference_lists_every_command_and_only_names_that_exist():
+    page = (manual.ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert [command for command in COMMANDS if not re.search(f"`{command}[ `]", page)] == []
+    rows = re.findall(r"^\| `(emotone[.\w]*)` \| (`.*) \|$", page, re.MULTILINE)
+    assert len(rows) > 5
+    for module, names in rows:
+        for name in re.findall(r"`(\w+)`", re.sub(r"\(.*\)", "", names)):
+            assert hasattr(import_module(module), name), f"{module}.{name}"

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from transformers.pipelines.pt_utils import KeyDataset
 
 import emotone.hf
 from emotone import EmotoneError, Recognizer
+from emotone.export import export_onnx
 from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, at_rate, babble, silence, write_wav
 
 TASK = "audio-classification"
@@ -114,6 +116,21 @@ def test_a_pickled_pipeline_runs_on_torch_and_agrees(classify):
     clips = [SPEECH, SPEECH[:-999], np.tile(SPEECH, 5), silence(1), SPEECH[:800]]
     for copied, original in zip(pickle.loads(pickle.dumps(classify))(clips), classify(clips), strict=True):
         assert scores(copied) == pytest.approx(scores(original), abs=1e-3)
+
+
+def test_a_misspelled_rate_is_not_taken_for_16_khz(classify):
+    with pytest.raises(EmotoneError, match="no option sample_rate"):
+        classify(SPEECH, sample_rate=8000)
+    with pytest.raises(EmotoneError, match="no rate"):
+        classify({"array": SPEECH, "sample_rate": 8000})
+
+
+def test_an_int8_graph_does_not_stand_in(classify, seteab, tmp_path):
+    folder = shutil.copytree(seteab, tmp_path / "copy")
+    export_onnx(folder, folder / "model.onnx", int8=True)
+    exact = pytest.approx(scores(classify(SPEECH)), abs=1e-5)
+    assert Recognizer(folder).predict(SPEECH_FILE).scores != exact
+    assert scores(pipeline(TASK, model=folder, device="cpu")(SPEECH)) == exact
 
 
 def test_nan_is_refused(classify):

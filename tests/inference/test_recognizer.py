@@ -69,6 +69,13 @@ def test_digital_silence_is_no_voice(recognizer, seconds):
     assert prediction.embedding.shape == recognizer.embed(SPEECH_FILE).shape
 
 
+@pytest.mark.parametrize("seconds", [3, 20])
+def test_silence_that_rests_off_zero_is_no_voice(recognizer, tmp_path, seconds):
+    a_law = write_wav(tmp_path / "a.wav", np.zeros(8000 * seconds), 8000, "ALAW")
+    predictions = recognizer.predict([a_law, np.full(44_100 * seconds, 0.1)], 44_100)
+    assert [(p.label, p.score) for p in predictions] == [("no_voice", pytest.approx(1))] * 2
+
+
 def test_chosen_labels_share_the_probability(seteab, recognizer):
     chosen, every = Recognizer(seteab, labels=["sad", "angry"]), recognizer.predict(SPEECH_FILE).scores
     share = every["angry"] / (every["angry"] + every["sad"])
@@ -88,6 +95,16 @@ def test_a_checkpoint_that_asks_for_trimming_gets_it(hybrid, tmp_path):
     trimmed = Recognizer(tmp_path / "m").embed(padded, RATE)
     assert trimmed == pytest.approx(plain.embed(trim_silence(padded), RATE))
     assert trimmed != pytest.approx(plain.embed(padded, RATE), abs=1e-3)
+
+
+def test_a_missing_silero_stops_the_loading(hybrid, tmp_path, monkeypatch):
+    from emotone.audio import trimming
+
+    edit_json(shutil.copytree(hybrid, tmp_path / "m") / "config.json", trim_silence=True)
+    trimming._silero.cache_clear()
+    monkeypatch.setattr(trimming, "find_spec", lambda _: None)
+    with pytest.raises(EmotoneError, match=r"Trimming silence needs.*\[train\]"):
+        Recognizer(tmp_path / "m")
 
 
 def test_int8_hybrid_is_close_and_ignores_its_batch(hybrid):
@@ -111,6 +128,30 @@ def test_a_folder_gives_a_list_and_a_bad_file_costs_only_itself(recognizer, tmp_
     assert recognizer.predict([]) == []
 
 
+def test_a_folder_that_cannot_be_read_costs_only_itself(recognizer, tmp_path, monkeypatch):
+    locked, good = tmp_path / "lost+found", write_wav(tmp_path / "z.wav")
+    locked.mkdir()
+
+    def scandir(folder, real=os.scandir):  # permissions do not bind root
+        if str(folder) == str(locked):
+            raise PermissionError(13, "Permission denied", folder)
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    error, (prediction,) = recognizer.predict_each(tmp_path)
+    assert (str(error).split(":")[0], prediction.file) == (str(locked), str(good))
+
+
+def test_a_late_timeline_is_never_another_recordings(recognizer, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kept, replaced = recognizer.predict([write_wav("a.wav"), write_wav("b.wav")])
+    write_wav("b.wav", silence(1))
+    monkeypatch.chdir(tmp_path.parent)
+    assert kept.segments == recognizer.predict(SPEECH_FILE).segments
+    with pytest.raises(EmotoneError, match=r"b\.wav: the file has changed"):
+        replaced.to_dict(timeline=True)
+
+
 def test_a_reused_buffer_does_not_change_a_timeline(recognizer):
     buffer = SPEECH.copy()
     prediction = recognizer.predict(buffer, RATE)
@@ -130,6 +171,19 @@ def test_a_recognizer_and_its_predictions_can_be_pickled(recognizer):
     prediction = pickle.loads(pickle.dumps(recognizer)).predict(SPEECH_FILE)
     copied = pickle.loads(pickle.dumps(prediction))
     assert copied.to_dict(timeline=True) == recognizer.predict(SPEECH_FILE).to_dict(timeline=True)
+
+
+def test_a_worker_in_another_folder_opens_the_same_model(seteab, recognizer, tmp_path, monkeypatch):
+    monkeypatch.chdir(seteab.parent)
+    sent = pickle.dumps(Recognizer(seteab.name))
+    monkeypatch.chdir(tmp_path)
+    assert pickle.loads(sent).predict(SPEECH_FILE) == recognizer.predict(SPEECH_FILE)
+
+
+def test_onnx_runtime_is_told_not_to_report_before_it_loads():
+    code = "import os, sys, emotone; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=unset, text=True) == "1 False\n"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

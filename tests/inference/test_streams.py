@@ -97,11 +97,20 @@ def test_streams_share_a_model_and_nothing_else(pitch_recognizer):
     assert [s.label for s in high.flush() + low.flush()] == ["angry", "neutral"]
 
 
-def test_a_bad_chunk_costs_only_itself(pitch_recognizer):
+@pytest.mark.parametrize(
+    ("chunk", "cause"),
+    [
+        (SPEECH * np.nan, "NaN"),
+        ("AAAA", "cannot be a str"),
+        ((RATE, SPEECH), "give the rate"),
+        ([[1], []], "differ"),
+    ],
+)
+def test_a_bad_chunk_costs_only_itself(pitch_recognizer, chunk, cause):
     stream = pitch_recognizer.stream(RATE)
     stream.feed(babble(HIGH, 1))
-    with pytest.raises(EmotoneError, match="NaN"):
-        stream.feed(silence(1) * np.nan)
+    with pytest.raises(EmotoneError, match=cause):
+        stream.feed(chunk)
     assert [(s.end, s.label) for s in stream.flush()] == [(1, "angry")]
 
 

@@ -14,6 +14,7 @@ from emotone.cli import app
 from emotone.corpora import DataSource, load_corpus, load_data
 from emotone.errors import EmotoneError
 from emotone.publishing import publish_dataset
+from tests.publishing.stand_in import Repository
 
 NAME = "org/clips"
 LOAD = f"""
@@ -49,6 +50,15 @@ def test_only_the_labelled_spans_go_and_no_name_with_them(hub, manifest):
     call = read_audio(manifest.with_name("private-call.wav"))
     np.testing.assert_allclose(read_audio(rows[1]["audio"]["bytes"]), call[32000:40000], atol=1e-6)
     assert "private" not in repr(rows) + repository.files["README.md"].decode()
+
+
+def test_voices_go_to_a_public_repository_only_when_asked(hub, manifest):
+    hub.repositories[NAME] = Repository(False, {})
+    clips = load_data(DataSource(manifest))
+    with pytest.raises(EmotoneError, match="exists and is public"):
+        publish_dataset(clips, NAME)
+    assert hub.repositories[NAME].commits == 0
+    assert publish_dataset(clips, NAME, public=True).private is False
 
 
 def test_a_published_dataset_loads_as_training_data(hub, manifest):

@@ -13,7 +13,10 @@ from emotone.audio.samples import BLOCK_SECONDS, Block, check_channels, checked_
 from emotone.errors import EmotoneError
 
 # Playlists (hls, concat, dash) are absent, and no protocol is allowed: only the given bytes are ever read.
-CONTAINERS = "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,caf,au,amr,gsm,asf,avi,flv,mpegts,nistsphere,wv,ac3"
+CONTAINERS = (
+    "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,caf,au,amr,gsm,asf,avi,flv,mpeg,mpegts,nistsphere,wv,ac3"
+)
+GSM_SIGNATURE = 0xD  # starts every frame. FFmpeg does not insist, and plays any file named .gsm
 OPTIONS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
 # These say everything in their header. Probing further costs more than decoding a short clip.
 SELF_DESCRIBING = (b"RIFF", b"RF64", b"fLaC", b"ID3", b"\xff\xfb", b"\xff\xf3")
@@ -88,8 +91,12 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
     decoder = track.codec_context
     decoder.thread_count = 1
     packets = damaged = samples = 0
+    is_gsm = container.format.name == "gsm"
     for packet in container.demux(track):
         packets += 1
+        if is_gsm and packet.size and bytes(packet)[0] >> 4 != GSM_SIGNATURE:
+            damaged += 1
+            continue
         try:
             frames = decoder.decode(packet)
         except av.InvalidDataError:  # a stray tag or a dropped frame, which players skip too

@@ -45,7 +45,8 @@ class Recording:
 
     @property
     def name(self) -> str:
-        return self.path or str(getattr(self._content, "name", self._nameless))
+        name = self.path or getattr(self._content, "name", None)
+        return name if name and isinstance(name, str) else self._nameless
 
     def blocks(self, channels: Sequence[int | None] | None = (MIX,)) -> Iterator[list[Waveform]]:
         """Blocks of each channel asked for (from 1; `MIX` for their mean), or of every one for `None`."""
@@ -63,6 +64,8 @@ class Recording:
             cure = "Check the path and its permissions."
             if "://" in self.name:
                 cure = "Addresses are never fetched: download it first."
+            elif isinstance(error, IsADirectoryError):
+                cure = "Pass a folder alone, not in a list."
             raise EmotoneError(f"{self.name}: {error.strerror or error}. {cure}") from error
 
     def _stored_blocks(self) -> Iterator[Block]:
@@ -74,8 +77,10 @@ class Recording:
             return
         from emotone.audio.decoding import decode  # PyAV takes a while to load, and arrays do without it
 
-        if "\0" in (self.path or ""):
-            raise EmotoneError("this is not a path. Pass a file's content as bytes.")
+        if self.path == "" or "\0" in (self.path or ""):
+            raise EmotoneError("this is not a path. Pass a file's name, or its content as bytes.")
+        if getattr(content, "closed", False) or isinstance(content, io.TextIOBase):
+            raise EmotoneError("the file is closed, or open as text. Pass its path, or open it with 'rb'.")
         with nullcontext(content) if self.path is None else Path(self.path).open("rb") as file:
             self.is_pipe = not (hasattr(file, "seekable") and file.seekable())
             size = None if self.is_pipe else file.seek(0, os.SEEK_END)
@@ -128,7 +133,7 @@ def _unwrap(source: Source, rate: Any) -> tuple[Any, Any]:
     if isinstance(source, Mapping):
         for key in ("array", "raw", "bytes", "path", "audio"):
             if source.get(key) is not None:
-                return _unwrap(source[key], source.get("sampling_rate", rate))
+                return _unwrap(source[key], source.get("sampling_rate") or rate)
     elif isinstance(source, tuple) and len(source) == 2:
         for first, second in (source, source[::-1]):
             if isinstance(first, Real) and hasattr(second, "__len__"):

@@ -118,7 +118,16 @@ class Resampler:
 
     def __init__(self, rate: int) -> None:
         self._stream = None if rate == SAMPLING_RATE else soxr.ResampleStream(rate, SAMPLING_RATE, 1)
+        self._opening = rate // 10
+        self._rest: float | None = None
 
     def __call__(self, samples: Waveform, last: bool = False) -> Waveform:
         samples = np.ascontiguousarray(samples)
-        return self._stream.resample_chunk(samples, last=last) if self._stream else samples
+        if not self._stream:
+            return samples
+        if self._rest is None and len(samples):
+            # Silence need not rest at zero, and in A-law it cannot. Its ends would ring, and count as sound.
+            self._rest = float(samples[0]) if (samples[: self._opening] == samples[0]).all() else 0.0
+        rest = self._rest
+        resampled: Waveform = self._stream.resample_chunk(samples - rest if rest else samples, last=last)
+        return resampled + rest if rest else resampled

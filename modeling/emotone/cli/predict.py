@@ -1,6 +1,7 @@
 """`emotone predict`"""
 
 import io
+import json
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -50,8 +51,7 @@ def predict(
     files, bad_folders = _list_files(paths)
     form = form or ("table" if output is None else "csv" if output.suffix.lower() == ".csv" else "jsonl")
     _check(files, form, plot, output)
-    chosen = None if labels is None else [label.strip() for label in labels.split(",") if label.strip()]
-    recognizer = Recognizer(model, jobs, device=device, int8=int8, labels=chosen)
+    recognizer = Recognizer(model, jobs, device=device, int8=int8, labels=labels)
     rows = FORMATS[form](recognizer.labels, timeline, channels == "split")
 
     waiting, write = (
@@ -76,6 +76,9 @@ def predict(
         _follow_pipe(recognizer, rows, write, report)
     else:
         _score_files(recognizer, rows, waiting, write, report)
+    if plot and files and not waiting:  # its rows were already in the archive
+        found = recognizer.predict(files[0], channels=channels)
+        _save_plot(plot, recognizer, files[0], found if rows.split else [found])
     if output:
         print(
             f"{counts['scored']:,} scored, {counts['failed']:,} failed, "
@@ -104,14 +107,22 @@ def _check(files: list[str], form: Format, plot: Path | None, output: Path | Non
         raise EmotoneError("A pipe (-) is read once, and alone. Leave out other paths, --plot and --output.")
     if output and form == "table":
         raise EmotoneError("--output takes jsonl or csv, which can be resumed. Redirect a table with >.")
-    if plot and len(files) > 1:
+    if plot:
+        _check_plot(files, plot)
+
+
+def _check_plot(files: list[str], plot: Path) -> None:
+    if len(files) > 1:
         raise EmotoneError(f"--plot draws one recording, and {len(files)} were given. Give one.")
-    if plot and plot.suffix.lower() not in PICTURES:
+    if files and Path(files[0]).is_fifo():
+        raise EmotoneError(f"{files[0]} is a pipe, and --plot reads a recording twice. Save it as a file.")
+    if plot.suffix.lower() not in PICTURES:
         raise EmotoneError(
             f"{plot}: the kind of picture is not known. End its name in {', '.join(PICTURES)}."
         )
-    if plot and plot.exists():
+    if plot.exists():
         raise EmotoneError(f"{plot} already exists. Choose another name, or delete it.")
+    import emotone.inference.pictures  # noqa: F401 (a missing extra is told before an hour is scored)
 
 
 def _open_screen(rows: "Rows") -> Callable[[str], None]:
@@ -129,10 +140,10 @@ def _open_screen(rows: "Rows") -> Callable[[str], None]:
 def _open_archive(
     output: Path, rows: "Rows", recognizer: "Recognizer", int8: bool, files: list[str]
 ) -> tuple[list[str], Callable[[str], None]]:
-    from emotone.export import weights_sha256
+    from emotone.export.metadata import checkpoint_metadata
     from emotone.inference.archive import Archive
 
-    archive = Archive(output, rows, weights_sha256(recognizer.folder) + " int8" * int8)
+    archive = Archive(output, rows, json.dumps(checkpoint_metadata(recognizer.folder) | {"int8": int8}))
     files[:] = dict.fromkeys(files)
     return archive.resume(files), archive.append
 

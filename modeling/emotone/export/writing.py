@@ -1,19 +1,18 @@
 """The steps of an export: load, trace, quantise, batch, check, write."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 import onnx
 
 from emotone.errors import EmotoneError
 from emotone.export.batching import loop_over_batch
+from emotone.export.loading import load_folder
 from emotone.export.metadata import checkpoint_metadata
 from emotone.export.parity import largest_difference, torch_answers
 from emotone.export.quantization import multiply_in_int8, store_in_int8
 from emotone.export.tracing import trace_clip
 from emotone.files import atomic
-from emotone.models import FAMILIES, MelForAudioClassification
+from emotone.models import MelForAudioClassification
 from emotone.models.log_mel import SAMPLING_RATE
 
 LARGEST_FILE = 2_000_000_000
@@ -22,19 +21,9 @@ FLOAT_TOLERANCE = 1e-3
 INT8_TOLERANCE = 0.2
 
 
-def load(folder: Path) -> tuple[Any, Any]:
-    try:
-        _, extractor_class, model_class = FAMILIES[
-            json.loads((folder / "config.json").read_bytes())["model_type"]
-        ]
-        model = model_class.from_pretrained(folder, use_safetensors=True)
-        return model.float().eval(), extractor_class.from_pretrained(folder)
-    except (OSError, KeyError, ValueError) as error:
-        raise EmotoneError(f"{folder} is not a whole emotone checkpoint ({error}). Save it again.") from error
-
-
 def write_onnx(folder: Path, output: Path, int8: bool) -> float:
-    model, extractor = load(folder)
+    model, extractor = load_folder(folder)
+    model.float()
     if 4 * model.num_parameters() > LARGEST_FILE:
         raise EmotoneError(
             f"{folder} is over 2 GB, the limit of one ONNX file. Read fewer layers, or use torch."

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,13 @@ JSON_START = b'{"file": '
 class Archive:
     """The rows are the only record of progress, so the file can be moved, or edited by whole lines.
 
-    `model` identifies the weights. It is kept in a hidden file beside the rows, which do not show it.
+    `model` identifies the weights and their settings. The rows do not show it, so a hidden file keeps it.
     """
 
     def __init__(self, path: Path, rows: Rows, model: str) -> None:
+        if path.exists() and not path.is_file():
+            raise EmotoneError(f"{path} is a folder, a pipe or a device. Give --output a file's name.")
+        path = path.resolve() if path.is_symlink() else path  # or a repair would replace the link
         self._path, self._rows, self._model = path, rows, model
         self._stamp = path.with_name(f".{path.name}.model")
         self._is_csv = isinstance(rows, CsvRows)
@@ -61,6 +65,7 @@ class Archive:
         again = failed & wanted
         if again or whole_bytes < self._path.stat().st_size:
             with atomic(self._path) as draft, draft.open("wb") as kept:
+                shutil.copymode(self._path, draft)
                 kept.writelines(line for line, row in self._read() if row is None or row["file"] not in again)
         return finished - again
 

@@ -40,10 +40,14 @@ def assemble(bundled: Path) -> Path:
     for part in (CONFIG, PREPROCESSOR, TRAINED):
         if not (bundled / part).is_file():
             raise EmotoneError(f"{bundled}: the checkpoint lacks {part}. Copy or install it again.")
-        digest.update((bundled / part).read_bytes())
+    for part in (CONFIG, PREPROCESSOR, TRAINED, *RECORDS):  # cards and evaluation read the copied records
+        if (bundled / part).is_file():
+            digest.update((bundled / part).read_bytes())
     whole = cache_folder("checkpoints") / digest.hexdigest()[:16] / bundled.resolve().name
     if _is_whole(whole):
         return whole
+    import emotone.models  # noqa: F401 (without torch, say so before touching the cache)
+
     try:
         whole.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(whole.parent / ".lock"):
@@ -105,3 +109,6 @@ def _copy_small_files(source: Path, destination: Path) -> None:
     for name in (CONFIG, PREPROCESSOR, *RECORDS):
         if (source / name).is_file():
             shutil.copyfile(source / name, destination / name)
+    # safetensors writes for its owner alone, but an image is often built by one user and run by another.
+    for weights in destination.glob("*.safetensors"):
+        shutil.copymode(destination / CONFIG, weights)

@@ -52,6 +52,11 @@ def read_config(folder: Path) -> dict[str, Any]:
     """config.json, with its labels in order under `labels`."""
     try:
         config: dict[str, Any] = json.loads((folder / CONFIG).read_bytes())
+        if "format_version" not in config:
+            raise EmotoneError(
+                f"{folder}: this is not an emotone model, since its {CONFIG} has no format_version. Run it "
+                "with transformers' own pipeline, or score it with `emotone evaluate`."
+            )
         if config["format_version"] > FORMAT_VERSION:
             raise EmotoneError(
                 f"{folder}: the checkpoint has format {config['format_version']}, and this emotone reads up "
@@ -63,22 +68,19 @@ def read_config(folder: Path) -> dict[str, Any]:
             f"{folder}: there is no {CONFIG}, so this is not a checkpoint. Give the output folder of a "
             "finished `emotone train` or `emotone adapt`."
         ) from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise EmotoneError(
-            f"{folder}: {CONFIG} is damaged, or is not an emotone model's ({error!r}). Copy it again."
-        ) from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise EmotoneError(f"{folder}: {CONFIG} cannot be read ({error!r}). Copy it again.") from error
 
 
 def _download(name: str, maybe_hub_id: bool) -> Path:
     choices = f"Give a checkpoint's folder, a Hub id or a bundled name ({', '.join(bundled_names())})."
-    # A mistyped path such as runs/frist must not be sent to the Hub.
-    if (
-        not maybe_hub_id
-        or name.count("/") != 1
-        or name.startswith((".", "/", "~"))
-        or Path(name).parent.is_dir()
-    ):
+    if not maybe_hub_id or name.count("/") != 1 or name.startswith((".", "/", "~")):
         raise EmotoneError(f"{name}: there is no such model. {choices}")
+    if (parent := Path(name).parent).is_dir():  # a mistyped runs/frist must not be sent to the Hub
+        raise EmotoneError(
+            f"{name}: there is no such model in the folder {parent}. {choices} The Hub was not asked, since "
+            f"that folder exists: for a Hub model, give the folder that `hf download {name}` prints."
+        )
     from huggingface_hub import snapshot_download
 
     try:

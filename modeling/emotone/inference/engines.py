@@ -21,7 +21,8 @@ def open_onnx(folder: Path) -> Engine | None:
     if describes_checkpoint(engine.metadata, folder):
         return engine
     logging.getLogger(__name__).warning(
-        "%s does not match the checkpoint beside it, so torch is used instead. `emotone export` renews it.",
+        "%s does not match the checkpoint beside it, so torch is used instead. To renew it, run "
+        "`emotone export FOLDER --output FOLDER/model.onnx --overwrite`.",
         printable(str(folder / GRAPH)),
     )
     return None

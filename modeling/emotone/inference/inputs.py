@@ -22,7 +22,7 @@ def several(inputs: Any) -> Iterable[Source] | None:
     if isinstance(inputs, str | os.PathLike):
         if not os.fspath(inputs) or not os.path.isdir(inputs):  # noqa: PTH112 (Path's raises on a bad name)
             return None
-        if not (found := find_audio(inputs)):
+        if not (found := find_audio(inputs, list_unreadable=True)):
             raise EmotoneError(f"{Path(inputs)}: there are no recordings in this folder. Check the path.")
         return found
     if hasattr(inputs, "dtype"):

@@ -1,6 +1,7 @@
 """The interface for applications."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence, Sized
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from emotone.audio import Recording, Source
 from emotone.errors import EmotoneError
-from emotone.inference.checkpoints import DEFAULT_MODEL, Model, checkpoint_path, read_config
+from emotone.inference.checkpoints import DEFAULT_MODEL, Model, bundled_names, checkpoint_path, read_config
 from emotone.inference.cores import available_cores
 from emotone.inference.engines import open_onnx, open_torch
 from emotone.inference.inputs import predict_all, several, unwrap
@@ -40,22 +41,19 @@ class Recognizer:
         *,
         device: str = "cpu",
         int8: bool = False,
-        labels: Sequence[str] | None = None,
+        labels: Sequence[str] | str | None = None,
     ) -> None:
         if threads is not None and threads < 1:
             raise EmotoneError(f"threads is {threads}. Give 1 or more.")
-        self._reopen = partial(Recognizer, model, threads, device=device, int8=int8, labels=labels)
-        self.folder = Path(checkpoint_path(model))
+        self.folder = Path(checkpoint_path(model)).absolute()
+        # A worker may start in another folder, or on another machine, where only a name means the same.
+        is_folder = model not in bundled_names() and Path(model).is_dir()
+        same_model = Path(model).absolute() if is_folder else model
+        self._reopen = partial(Recognizer, same_model, threads, device=device, int8=int8, labels=labels)
         config, cores, device = read_config(self.folder), available_cores(), str(device)
         self._threads = min(threads or MAX_DEFAULT_THREADS, cores)
         self._batch_size = 1
-        engine = (
-            open_onnx(
-                self.folder,
-            )
-            if device == "cpu"
-            else None
-        )
+        engine = open_onnx(self.folder) if device == "cpu" else None
         if engine is None:
             engine = open_torch(self.folder, device, int8, threads, cores)
             self._batch_size = CPU_BATCH_SIZE if device == "cpu" else GPU_BATCH_SIZE
@@ -76,8 +74,8 @@ class Recognizer:
             job = Job(self.scorer, channels, read_ahead=self._threads > 1)
             found = unwrap(predict_together(job, [Recording(inputs, sampling_rate)])[0])
             return found if channels == "split" else found[0]
-        outcomes = self.predict_each(sources, sampling_rate, channels=channels)
-        return [found if channels == "split" else found[0] for found in map(unwrap, outcomes)]
+        with closing(self.predict_each(sources, sampling_rate, channels=channels)) as outcomes:
+            return [found if channels == "split" else found[0] for found in map(unwrap, outcomes)]
 
     def predict_each(
         self,
@@ -96,7 +94,14 @@ class Recognizer:
         """
         if (listed := several(sources)) is None:
             listed = [sources]
-        job = Job(self.scorer, channels, timeline, self._threads > 1, False, on_block, on_segment)
+        job = Job(
+            self.scorer,
+            channels,
+            timeline,
+            read_ahead=self._threads > 1,
+            on_block=on_block,
+            on_segment=on_segment,
+        )
         alone = isinstance(listed, Sized) and len(listed) == 1
         recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(listed))
         return predict_all(job, recordings, self._batch_size, 1 if alone else self._threads)
@@ -105,9 +110,8 @@ class Recognizer:
         """The vector that the classifier reads: `(width,)`, or `(recordings, width)` for a list."""
         if (sources := several(inputs)) is None:
             return np.asarray(self.predict(inputs, sampling_rate).embedding)
-        return np.array(
-            [unwrap(outcome)[0].embedding for outcome in self.predict_each(sources, sampling_rate)]
-        )
+        with closing(self.predict_each(sources, sampling_rate)) as outcomes:
+            return np.array([unwrap(outcome)[0].embedding for outcome in outcomes])
 
     def stream(self, sampling_rate: int, encoding: Encoding = "pcm16") -> Stream:
         """A stream for one connection. `encoding` says how to read chunks that are bytes."""

@@ -31,6 +31,8 @@ class Scorer:
         self, engine: Engine, labels: list[str], trims: bool, chosen: Sequence[str] | str | None = None
     ) -> None:
         self.engine, self.trims = engine, trims
+        if trims:  # so that a missing Silero stops the loading, and is not blamed on a recording
+            trim_silence(np.ones(1, np.float32))
         emotions = [label for label in labels if label != NO_VOICE]
         kept = emotions if chosen is None else _choose(chosen, emotions)
         self.labels = [*kept, NO_VOICE]
@@ -56,7 +58,7 @@ class Scorer:
 
 def _choose(chosen: Sequence[str] | str, emotions: list[str]) -> list[str]:
     names = {name.strip() for name in chosen.split(",")} if isinstance(chosen, str) else set(chosen)
-    names.discard(NO_VOICE)
+    names -= {NO_VOICE, ""}
     if not names or not names <= set(emotions):
         unknown = ", ".join(repr(name) for name in sorted(names - set(emotions)))
         cause = f"The model does not say {unknown}" if unknown else "No emotion was named"

@@ -69,7 +69,12 @@ class Stream:
         return segments
 
     def _mix(self, chunk: Any) -> Waveform:
-        shape = np.shape(chunk)
+        if isinstance(chunk, str | dict) or (isinstance(chunk, tuple) and any(map(np.ndim, chunk[:2]))):
+            raise EmotoneError(
+                f"A chunk cannot be a {type(chunk).__name__}. Feed bytes or an array, and give the rate to "
+                "`Recognizer.stream`."
+            )
+        shape: tuple[int, ...] = getattr(chunk, "shape", ())
         if len(shape) != 2 or 0 in shape:
             return self._downmix(to_float(channels_first(chunk)))
         # A very short chunk does not show which axis is the channels; the chunks before it do.

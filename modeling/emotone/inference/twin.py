@@ -18,12 +18,13 @@ class OnnxTwin:
 
     def __init__(self, model: Any) -> None:
         folder = Path(model.name_or_path)
-        self._engine = open_onnx(folder) if (folder / WEIGHTS).is_file() else None
-        if isinstance(self._engine, OnnxEngine):
+        engine = open_onnx(folder) if model.name_or_path and (folder / WEIGHTS).is_file() else None
+        self._engine: Engine | None = None
+        if isinstance(engine, OnnxEngine) and engine.metadata["precision"] == "float32":
+            self._engine, metadata = engine, engine.metadata
             self._saved = {
                 name: tensor.numpy().tobytes() for name, tensor in load_file(folder / WEIGHTS).items()
             }
-            metadata = self._engine.metadata
             self._settings = json.loads(metadata["settings"]) | {"labels": json.loads(metadata["labels"])}
 
     def __getstate__(self) -> dict[str, Any]:

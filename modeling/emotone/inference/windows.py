@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -76,7 +77,9 @@ class Track:
     def _later_timeline(self, recording: Recording) -> Callable[[], list[Segment]]:
         scorer, channel = self.job.scorer, self.channel
         if self.job.reread and recording.path and not recording.is_pipe:
-            return lambda: _segments(scorer, [samples for (samples,) in recording.blocks([channel])])
+            file = Path(recording.path).absolute()
+            version = _version(file)
+            return lambda: _reread_segments(scorer, file, version, channel)
         clip = self.clip or []
         return lambda: _segments(scorer, clip)
 
@@ -130,3 +133,20 @@ def _mixed(recording: Recording) -> Iterator[Marked]:
 
 def _segments(scorer: Scorer, blocks: list[Waveform]) -> list[Segment]:
     return Timeline(scorer).feed(np.concatenate(blocks), last=True)
+
+
+def _reread_segments(scorer: Scorer, file: Path, version: object, channel: int | None) -> list[Segment]:
+    if _version(file) != version:
+        raise EmotoneError(
+            f"{file}: the file has changed or gone since it was scored. To have the segments made at once, "
+            "use predict_each(..., timeline=True)."
+        )
+    return _segments(scorer, [samples for (samples,) in Recording(file).blocks([channel])])
+
+
+def _version(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns

@@ -71,6 +71,11 @@ def upload(
         return Published(files)
     try:
         private, present = _look_up(api, repo_id, kind) or (not public, [])
+        if kind == "dataset" and not (private or public):
+            raise EmotoneError(
+                f"{repo_id} exists and is public, so anyone could hear these voices. Choose another "
+                "repository, make it private on the Hub, or pass --public."
+            )
         if clashes_with in present:
             raise EmotoneError(
                 f"{repo_id} holds {clashes_with}, and neither a model nor an adapter loads with the other "
