@@ -79,7 +79,7 @@ def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
             f"Recipe {recipe.name}: model.type is {family}. Choose one of {', '.join(FAMILIES)}."
         )
     config_class, _, model_class = FAMILIES[family]
-    kinds = {field.name: field.type for field in dataclasses.fields(config_class)}
+    kinds: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(config_class)}
     for name, value in options.items():
         if name not in kinds:
             raise EmotoneError(f"Recipe {recipe.name}: {config_class.__name__} has no '{name}'. Remove it.")
