@@ -44,6 +44,8 @@ def bundle(folder: Path, name: str) -> None:
             shutil.copyfile(folder / file, destination / file)
     else:
         strip(folder, destination)
+    for file in destination.iterdir():
+        file.chmod(0o644)  # safetensors writes for the owner alone
     print(destination)
 
 

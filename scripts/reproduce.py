@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from emotone.cli import run
+from emotone.cli.status import failing_if_unreadable
 from emotone.errors import needs_extra
 
 
@@ -40,7 +41,8 @@ def reproduce(
     results = results or output / "results"
     if data is not None:
         work = plan(data, names(tables), names(corpora), names(models))
-        run_plan(work, data, output, results, overrides or ())
+        with failing_if_unreadable():
+            run_plan(work, data, output, results, overrides or ())
     saved = read_results(results)
     text = paper_tables(saved)
     write_text(results / "seteab-tables.md", text)

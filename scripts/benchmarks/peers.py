@@ -5,6 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import emotone  # noqa: F401  # first: it turns ONNX Runtime's telemetry off
+
+# isort: split
 import numpy as np
 import onnx.parser
 import onnxruntime

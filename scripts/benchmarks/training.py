@@ -28,7 +28,8 @@ def epoch(setting: Setting) -> Iterator[Row]:
         load_data(DataSource(write_manifest(setting.scratch / "clips", setting.size(1_600, 60))))
     )
     splits = {name: made[name] for name in ("train", "validation")}
-    recipe = load_recipe("seteab-r4", [f"epochs={EPOCHS}"])
+    # Cropping would give our epoch less audio than the textbook's.
+    recipe = load_recipe("seteab-r4", [f"epochs={EPOCHS}", "augmentation.crop=0"])
     files = [audio["path"] for audio in column(splits["train"], "audio")]
     clips = list(zip(files, column(splits["train"], "label"), strict=True))
     # First, because our Trainer tunes the process's allocator, which would speed the textbook's up too.

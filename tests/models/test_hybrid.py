@@ -85,7 +85,7 @@ def test_acoustic_stream_is_wav2vec2_on_each_clip_alone(tmp_path, style):
 def test_semantic_stream_is_whispers_encoder_and_outlasts_its_30_seconds(tmp_path):
     options = save_backbones(tmp_path, mel_bands=128)
     model, extractor = tiny_hybrid(options, frame_pooling=1)
-    clips = sounds(480_000, 500_000)
+    clips = [np.resize(sounds(16_000)[0], length) for length in (480_000, 500_000)]  # with no pause
     log_mel = extractor(clips[0], return_tensors="pt").input_features.mT
     states = WhisperModel.from_pretrained(options["semantic_backbone"]).encoder(
         log_mel, output_hidden_states=True

@@ -199,3 +199,21 @@ def test_a_config_that_cannot_be_right_is_refused(saved, change, message):
 def test_the_extractor_refuses_bad_audio(audio, rate, message):
     with pytest.raises(ValueError, match=message):
         extract(audio, sampling_rate=rate)
+
+
+@pytest.mark.parametrize("hiss", [0, 1e-3, 0.02])
+def test_pauses_count_for_under_half_a_second_each_side_however_long(hiss):
+    rng = np.random.default_rng(0)
+
+    def frames(seconds):
+        pause = rng.normal(0, hiss, seconds * 16_000).astype(np.float32)
+        return extract(np.concatenate([pause, SPEECH, pause, SPEECH, pause]))["input_features"].shape[1]
+
+    spoken = 2 * len(SPEECH) / 160
+    assert spoken < frames(1) < spoken + 4 * 42
+    assert frames(4) == pytest.approx(frames(1), abs=4)
+
+
+def test_quiet_speech_beside_a_shout_is_no_pause():
+    clip = np.concatenate([SPEECH, SPEECH * 0.1])
+    assert extract(clip)["input_features"].shape[1] > 0.97 * len(clip) / 160

@@ -15,6 +15,7 @@ from emotone.export.spectrum import factor_dft
 from emotone.models import MelForAudioClassification, SeteabForAudioClassification
 from emotone.models import feature_extraction_hybrid as hybrid_features
 from emotone.models.log_mel import MIN_SAMPLES, SAMPLING_RATE, LogMel
+from emotone.models.long_pauses import shorten_pauses
 
 OPSET = 17
 
@@ -30,7 +31,7 @@ class MelClip(nn.Module):
             self.model.seteab = ExportedSeteab(model.seteab)
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.model.score(self.log_mel(clip), None)
+        output = self.model.score(self.log_mel(shorten_pauses(clip)), None)
         return output.logits.exp()[0], output.embedding[0]
 
 
@@ -44,8 +45,9 @@ class HybridClip(nn.Module):
         self.model = model
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+        shortened = shorten_pauses(clip)
         with SpelledOutTransposes():
-            output = self.model(**self.front_end(clip, samples))
+            output = self.model(**self.front_end(shortened, samples - clip.shape[1] + shortened.shape[1]))
         return output.logits.exp()[0], output.embedding[0]
 
 

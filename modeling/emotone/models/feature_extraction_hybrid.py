@@ -12,7 +12,7 @@ from transformers.audio_utils import mel_filter_bank
 from .hybrid_frames import clear_padding, valid_frames
 from .log_mel import HOP, SAMPLING_RATE, WINDOW, LogMel
 from .masking import frame_mask, mean_over_time
-from .waveforms import pad_waveforms
+from .waveforms import as_batch, pad_waveforms
 
 # Wav2Vec2's first frame needs 25 ms.
 MIN_SAMPLES = 400
@@ -95,6 +95,4 @@ class HybridFeatureExtractor(SequenceFeatureExtractor):
         waveforms, samples = (tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate))
         waveforms = functional.pad(waveforms, (0, max(0, MIN_SAMPLES - waveforms.shape[1])))
         batch = front_end_on(waveforms.device, self.feature_size)(waveforms, samples)
-        if return_tensors == "pt":
-            return BatchFeature(batch)
-        return BatchFeature({key: value.cpu().numpy() for key, value in batch.items()}, return_tensors)
+        return as_batch(batch, return_tensors)

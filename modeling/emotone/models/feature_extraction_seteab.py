@@ -7,7 +7,7 @@ import torch
 from transformers import BatchFeature, SequenceFeatureExtractor
 
 from .log_mel import MEL_BANDS, SAMPLING_RATE, LogMel, count_frames
-from .waveforms import pad_waveforms
+from .waveforms import as_batch, pad_waveforms
 
 
 @cache
@@ -41,6 +41,4 @@ class SeteabFeatureExtractor(SequenceFeatureExtractor):
         features = log_mel_on(waveforms.device)(waveforms, samples if padded else None)
         mask = torch.arange(features.shape[1], device=features.device) < count_frames(samples)[:, None]
         batch = {"input_features": features, "attention_mask": mask.long()}
-        if return_tensors == "pt":
-            return BatchFeature(batch)
-        return BatchFeature({key: value.cpu().numpy() for key, value in batch.items()}, return_tensors)
+        return as_batch(batch, return_tensors)

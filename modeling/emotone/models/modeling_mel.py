@@ -11,6 +11,7 @@ from .configuration_emotone import label_options
 from .feature_extraction_seteab import SeteabFeatureExtractor, log_mel_on
 from .log_mel import FRAMES_PER_SECOND, HOP, LOWEST_FREQUENCY, MEL_BANDS, WINDOW, normalize
 from .modeling_emotone import EmotionOutput, EmotoneForAudioClassification, FrozenPart
+from .waveforms import pad_waveforms
 
 # Silence and any constant signal give one frame over and over, which its mean cancels up to rounding.
 UNCHANGING = 1e-3
@@ -44,7 +45,9 @@ class MelForAudioClassification(EmotoneForAudioClassification):
     def frozen_parts(self, extractor: Any) -> list[FrozenPart]:
         def run(waveforms: list[NDArray[np.float32]]) -> list[Tensor]:
             log_mel = log_mel_on(self.device)
-            return [log_mel.unnormalized(torch.tensor(clip, device=self.device)) for clip in waveforms]
+            return [
+                log_mel.unnormalized(pad_waveforms(clip, None)[0][0].to(self.device)) for clip in waveforms
+            ]
 
         identity = f"log-mel {WINDOW} {HOP} {MEL_BANDS} {LOWEST_FREQUENCY}"
         return [FrozenPart("log_mel", identity, MEL_BANDS, torch.float32, FRAMES_PER_SECOND, run)]

@@ -1,16 +1,18 @@
-"""What the feature extractors accept, as one padded tensor."""
+"""What the feature extractors accept, and what they return."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import BatchFeature
 
 from .log_mel import SAMPLING_RATE
+from .long_pauses import FRAME, shorten_pauses
 
 
 def pad_waveforms(raw_speech: Any, sampling_rate: int | None) -> tuple[Tensor, Tensor]:
-    """One mono waveform, or a batch of them, as zero-padded `(batch, samples)` and the lengths."""
+    """One mono waveform, or a batch of them, with long pauses cut: `(batch, samples)`, and lengths."""
     if sampling_rate not in (None, SAMPLING_RATE):
         raise ValueError(
             f"The audio is at {sampling_rate} Hz, and the model takes {SAMPLING_RATE} Hz. "
@@ -26,5 +28,12 @@ def pad_waveforms(raw_speech: Any, sampling_rate: int | None) -> tuple[Tensor, T
             raise ValueError(f"Waveform {number} has shape {tuple(clip.shape)}. Pass mono samples.")
         if not clip.sum().isfinite():
             raise ValueError(f"Waveform {number} holds NaN or infinite samples. Mend its source.")
+    clips = [shorten_pauses(clip[None])[0] if len(clip) >= FRAME else clip for clip in clips]
     padded = torch.nn.utils.rnn.pad_sequence(clips, batch_first=True)
     return padded, torch.tensor([len(clip) for clip in clips], device=padded.device)
+
+
+def as_batch(tensors: dict[str, Tensor], return_tensors: str | None) -> BatchFeature:
+    if return_tensors == "pt":
+        return BatchFeature(tensors)
+    return BatchFeature({key: value.cpu().numpy() for key, value in tensors.items()}, return_tensors)
