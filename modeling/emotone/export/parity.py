@@ -22,7 +22,8 @@ def probe_clips() -> list[NDArray[np.float32]]:
         buzz = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 30))
         breath = np.random.default_rng(samples).normal(0, 0.003, samples)
         clips.append((0.1 * buzz * np.cos(9 * time) ** 2 + breath).astype(np.float32))
-    return clips
+    # Last, because it is the longest: a clip with a pause that gets shortened.
+    return [*clips, np.concatenate([clips[-2], np.zeros(SAMPLING_RATE * 2, np.float32), clips[-2]])]
 
 
 def torch_answers(model: Any, extractor: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

@@ -1,5 +1,5 @@
 format_version: 1
-name: seteab-r4
+name: release-seteab-r4
 seed: 0
 model:
   type: seteab
@@ -7,26 +7,76 @@ model:
 base: null
 lora: null
 head_only: false
-labels: null
+labels:
+- angry
+- disgust
+- fear
+- happy
+- neutral
+- sad
 fraction: 1.0
-mix: {}
-clips_per_epoch: null
-max_seconds: 8.0
+mix:
+  cremad:
+    share: 0.53
+    limit: null
+    labelled: true
+    degraded: 0.0
+  emodb:
+    share: 0.09
+    limit: null
+    labelled: true
+    degraded: 0.0
+  resd:
+    share: 0.15
+    limit: null
+    labelled: true
+    degraded: 0.0
+  commonvoice:
+    share: 0.15
+    limit: 1800
+    labelled: true
+    degraded: 0.0
+  noise:
+    share: 0.025
+    limit: null
+    labelled: true
+    degraded: 0.0
+  ambience:
+    share: 0.01
+    limit: null
+    labelled: true
+    degraded: 0.0
+  music:
+    share: 0.015
+    limit: null
+    labelled: true
+    degraded: 0.0
+  generated:
+    share: 0.03
+    limit: 1200
+    labelled: true
+    degraded: 0.0
+anchor:
+  corpus: commonvoice
+  certainty: 0.25
+  called_neutral: 0.95
+clips_per_epoch: 9600
+max_seconds: 4.0
 augmentation:
   shift: 0.0
-  pitch: 0.5
+  pitch: 0.7
   speed: 0.0
   stretch: 0.0
-  masks: 0.5
-  crop: 0.3
+  masks: 0.2
+  crop: 0.5
   tempo: 0.7
-  silence: 0.0
-  room: 0.0
-  noise: 0.2
-  band_limit: 0.0
-  codec: 0.0
-  compression: 0.0
-epochs: null
+  silence: 0.15
+  room: 0.25
+  noise: 0.4
+  band_limit: 0.25
+  codec: 0.3
+  compression: 0.2
+epochs: 42
 steps: 6000
 batch_size: 32
 gradient_accumulation: 1
@@ -37,16 +87,20 @@ backbone_rate_factor: 1.0
 betas:
 - 0.9
 - 0.98
-weight_decay: 0.05
+weight_decay: 0.08
 max_gradient_norm: 0.0
 warmup: 0.1
 decay_per_epoch: null
-label_smoothing: 0.1
+label_smoothing: 0.05
 focal_gamma: 0.0
-class_weights: true
-distillation: null
+class_weights: false
+distillation:
+  teacher: hybrid
+  scores: 0.5
+  features: 2.0
+  temperature: 1.0
 patience: null
 monitor: ua
-average_epochs: 1
+average_epochs: 4
 score_test: true
 push_to_hub: null
