@@ -13,6 +13,8 @@ MARGIN_FRAMES = 20
 # either faint or a steady noise: quiet speech is neither.
 NEXT_TO_NOTHING, FAINT, LOUDEST_NOISE = 1e-5, 1e-3, 0.05
 NEAR, STEADY = 4.0, 8.0
+# Part of the feature cache's keys.
+PAUSE_SETTINGS = (FRAME, MARGIN_FRAMES, NEXT_TO_NOTHING, FAINT, LOUDEST_NOISE, NEAR, STEADY)
 
 
 def local_maximum(values: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from emotone.audio import SAMPLING_RATE, trim_silence
 from emotone.errors import EmotoneError
 from emotone.files import atomic, cache_folder
 from emotone.models import EmotoneForAudioClassification, FrozenPart
+from emotone.models.long_pauses import PAUSE_SETTINGS
 
 Samples = NDArray[np.float32]
 
@@ -32,7 +33,9 @@ class PartCache:
 
     def __init__(self, part: FrozenPart, variant: str) -> None:
         self.part = part
-        key = hashlib.sha256(f"{part.identity} {part.dtype} {variant}".encode()).hexdigest()[:24]
+        key = hashlib.sha256(f"{part.identity} {part.dtype} {PAUSE_SETTINGS} {variant}".encode()).hexdigest()[
+            :24
+        ]
         self.folder = cache_folder("features") / f"{part.name}-{key}"
         self.dtype = torch.empty(0, dtype=part.dtype).numpy().dtype
         self.frame_bytes = part.width * self.dtype.itemsize
