@@ -175,7 +175,10 @@ def listening(model):
     """The command, part of the way through a wav on a pipe, with the first row that it gave."""
     wav = write_wav(io.BytesIO(), CALL, subtype="PCM_16", format="WAV").getvalue()
     with subprocess.Popen(
-        [*COMMAND, "-", "--model", model, "--timeline", "--format", "jsonl"], **PIPES
+        [*COMMAND, "-", "--model", model, "--timeline", "--format", "jsonl"],
+        # A shell's background job ignores Ctrl-C, and so would its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **PIPES,
     ) as process:
         process.stdin.write(wav[: 2 * 6 * RATE])
         process.stdin.flush()

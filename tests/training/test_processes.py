@@ -80,15 +80,17 @@ def test_a_run_killed_twenty_times_matches_an_unbroken_one(calls, splits, tmp_pa
     overrides, began = ["epochs=40", "average_epochs=3"], time.process_time()
     unbroken = train(tiny_recipe(*overrides), splits, tmp_path / "unbroken")
     whole, killed = time.process_time() - began, RunFolder(tmp_path / "killed")
-    lives = np.random.default_rng(0).uniform(0.02, 0.2, KILLS) * whole
+    lives = np.random.default_rng(0).uniform(0.02, 0.1, KILLS) * whole
     command = ["train", "seteab-r4", "--data", calls, "--output", killed.path, *TINY, *overrides]
     environment = os.environ | {"EMOTONE_CACHE": str(tmp_path / "cache")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    statuses, reached = [], set()
+    statuses, reached, start_up = [], set(), 0
     with subprocess.Popen([sys.executable, "-c", MORTAL, *command], env=environment, **pipes) as parent:
         for seconds in [*lives, 0]:
-            print(seconds, file=parent.stdin)
+            print(seconds and seconds + start_up, file=parent.stdin)
             statuses.append(int(parent.stdout.readline()))
+            # Lives grow until they outlast the start-up, so that later kills land in the training.
+            start_up += 0.05 * whole * (set(killed.checkpoints()[-1:]) <= reached)
             reached.update(killed.checkpoints()[-1:])
         print(file=parent.stdin)
     # The timers are rough, so the run may finish before the last few of them.
