@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from emotone.errors import EmotoneError
-from emotone.training import run, train
+from emotone.training import load_recipe, run, train
 from emotone.training.folder import RunFolder
 from emotone.training.progress import Progress
 from emotone.training.sampling import EpochSampler
+from tests.tiny_hybrid import save_backbones
 from tests.training.tiny import record, tiny_recipe, weights
 
 
@@ -34,6 +35,17 @@ def test_a_run_that_stopped_early_ends_alike_when_killed_at_the_end_and_moved(sp
     resumed = train(recipe, splits, (tmp_path / "broken").rename(tmp_path / "moved"))
     assert record(resumed)["epochs"] == record(unbroken)["epochs"] < 60
     torch.testing.assert_close(weights(resumed), weights(unbroken), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("ending", ["average_epochs=2", "patience=9"])
+def test_a_hybrids_epochs_are_saved_without_its_backbones(splits, tmp_path, ending):
+    options = [f"model.{key}={value}" for key, value in save_backbones(tmp_path).items()]
+    recipe = load_recipe("hybrid", [*options, "epochs=4", "average_epochs=1", "precision=float32", ending])
+    train_until(3, recipe, splits, tmp_path / "broken")
+    assert not any("backbone" in name for name in weights(RunFolder(tmp_path / "broken").checkpoints()[-1]))
+    resumed = weights(train(recipe, splits, tmp_path / "broken"))
+    assert any("backbone" in name for name in resumed)
+    torch.testing.assert_close(resumed, weights(train(recipe, splits, tmp_path / "whole")), atol=0, rtol=0)
 
 
 def test_the_latest_checkpoints_are_kept_whatever_their_times(splits, tmp_path):

@@ -10,6 +10,7 @@ from emotone.cli import app
 from emotone.corpora import column, load_corpus, take
 from emotone.errors import EmotoneError
 from emotone.evaluation.heard import Heard
+from emotone.inference import load_model
 from emotone.training import predict_clips, synthesis, train
 from emotone.training.progress import Progress
 from emotone.training.run import build_model
@@ -102,6 +103,7 @@ def test_nothing_is_overwritten(learned, splits, tmp_path):
         ("model.se_res2=perhaps", "model.se_res2: Input should be a valid boolean"),
         ("lora.rank=4", "no model to start from"),
         ("labels=[low, bored]", "No training clip is bored"),
+        ("calibration.offsets.bored=1", "calibration.offsets names bored"),
         ("mix.emodb.share=1", "mix names emodb"),
     ],
 )
@@ -111,6 +113,16 @@ def test_a_run_that_cannot_work_says_why_and_its_folder_can_be_used_again(
     with pytest.raises(EmotoneError, match=message):
         train(tiny_recipe(override), splits, tmp_path)
     assert record(train(tiny_recipe("epochs=1"), splits, tmp_path))["epochs"] == 1
+
+
+def test_calibration_moves_the_named_logits_and_softens_the_scores(splits, tmp_path):
+    plain = train(tiny_recipe("epochs=1"), splits, tmp_path / "plain")
+    moved = train(tiny_recipe("epochs=1", "calibration.offsets.low=-0.5"), splits, tmp_path / "moved")
+    soft = train(tiny_recipe("epochs=1", "calibration.softening=2"), splits, tmp_path / "soft")
+    change = weights(moved)["head.emotion.bias"] - weights(plain)["head.emotion.bias"]
+    assert change.tolist() == pytest.approx([0, -0.5, 0], abs=1e-6)
+    before, after = (load_model(run)[0].config.calibration_temperature for run in (plain, soft))
+    assert after == pytest.approx(2 * before)
 
 
 def test_generated_sounds_teach_no_voice(splits, tmp_path):

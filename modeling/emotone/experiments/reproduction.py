@@ -13,7 +13,7 @@ from emotone.errors import EmotoneError
 from emotone.evaluation.records import read_json, write_json
 from emotone.experiments.paper import OPEN_CORPORA, PAPER
 from emotone.experiments.trials import fold_caveats, folder_name, run_trial, save_folds
-from emotone.training import load_recipe
+from emotone.training import Recipe, load_recipe
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def run_plan(
             file = results / benchmark.name / f"{stem}.json"
             settings = recipe.model_dump(mode="json")
             if file.exists():
-                changed = read_json(file)["settings"] != settings
+                changed = Recipe.model_validate(read_json(file)["settings"]) != recipe
                 notify(f"Keeping {file}" + (", though the recipe has changed since." if changed else "."))
                 continue
             if parts is None:

@@ -8,13 +8,15 @@ mix:
   cremad: {share: 0.48, degraded: 0.35}
   emodb: {share: 0.13, degraded: 3}
   resd: {share: 0.15, degraded: 0.5}
-  commonvoice: {share: 0.06, limit: 1800, degraded: 0.35}
+  commonvoice: {share: 0.2, limit: 1800, degraded: 0.35}
   noise: {share: 0.03, degraded: 0.5}
   ambience: {share: 0.015}
   music: {share: 0.015, degraded: 1}
-  generated: {share: 0.04, limit: 420}
-anchor: {corpus: commonvoice}
+  generated: {share: 0.05, limit: 500}
+anchor: {corpus: commonvoice, certainty: 0.35, called_neutral: 0.93}
+# On a corpus left out of training, sad and happy clips go to the labels lowered here, and scores are too sure.
+calibration: {offsets: {angry: -0.3, disgust: -0.4, fear: -0.4, sad: 0.2}, softening: 1.3}
 class_weights: false
-clips_per_epoch: 8000
+clips_per_epoch: 9000
 epochs: 9
 max_seconds: 5

@@ -121,14 +121,14 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         source = self.mix.get(GENERATED)
         count = (source.limit or GENERATED_CLIPS) if source and source.share else 0
         return [
-            Clip(f"{GENERATED}-{synthesis.VERSION}-{seed}", GENERATED, self.no_voice, 3.0, seed=seed)
+            Clip(f"{GENERATED}-{synthesis.SOUNDS_VERSION}-{seed}", GENERATED, self.no_voice, 3.0, seed=seed)
             for seed in range(count)
         ]
 
     def _degraded(self) -> list[Clip]:
         """Chosen and seeded by the audio's digest, so that runs on other rows share the cached copies."""
         noises = "".join(self.clips[row].key for row in self.noise_rows if row is not None)
-        variant = f"degraded-{synthesis.VERSION}-{hashlib.sha256(noises.encode()).hexdigest()[:8]}"
+        variant = f"degraded-{synthesis.COPIES_VERSION}-{hashlib.sha256(noises.encode()).hexdigest()[:8]}"
         shares = {corpus: source.degraded for corpus, source in self.mix.items()}
         return [
             replace(clip, key=f"{clip.key}-{variant}-{copy}", seed=int(clip.key[8:16], 16) + copy)

@@ -1,4 +1,4 @@
-"""What is done to the weights after the last epoch: averaging, the pull of neutral, and the temperature."""
+"""What is done to the weights after the last epoch: averaging, offsets to the logits, and the temperature."""
 
 import sys
 from collections import Counter
@@ -14,7 +14,7 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from emotone.training.clips import CachedClips
 from emotone.training.outputs import run_clips
-from emotone.training.recipe import NEUTRAL, Anchor
+from emotone.training.recipe import NEUTRAL, Recipe
 
 TEMPERATURES = torch.logspace(-0.5, 1, 121)
 # A pull towards 1 worth a few clips, so that a small validation set cannot choose an extreme.
@@ -42,7 +42,10 @@ def neutral_offset(everyday_logits: Tensor, neutral: int, share: float) -> float
     return float((rivals - everyday_logits[:, neutral]).quantile(share))
 
 
-def calibrate(model: Any, validation: CachedClips, anchor: Anchor | None) -> None:
+def calibrate(model: Any, validation: CachedClips, recipe: Recipe) -> None:
+    anchor = recipe.anchor
+    for emotion, offset in recipe.calibration.offsets.items():
+        model.head.emotion.bias.data[model.config.emotions.index(emotion)] += offset
     logits = run_clips(model, validation).emotion_logits
     everyday = [row for row, clip in enumerate(validation.clips) if anchor and clip.corpus == anchor.corpus]
     if anchor and anchor.called_neutral is not None:
@@ -51,7 +54,8 @@ def calibrate(model: Any, validation: CachedClips, anchor: Anchor | None) -> Non
         print(f"The logit of {NEUTRAL} moves by {offset:+.2f}", file=sys.stderr)
         model.head.emotion.bias.data[neutral] += offset
         logits[:, neutral] += offset
-    model.config.calibration_temperature = fit_temperature(logits, validation, set(everyday))
+    fitted = fit_temperature(logits, validation, set(everyday))
+    model.config.calibration_temperature = round(fitted * recipe.calibration.softening, 3)
 
 
 def fit_temperature(emotion_logits: Tensor, clips: CachedClips, left_out: Container[int] = ()) -> float:

@@ -59,6 +59,13 @@ class Anchor(Section):
     called_neutral: Probability | None = 0.95
 
 
+class Calibration(Section):
+    """Allowances for voices unlike the validation clips, which those clips cannot reveal."""
+
+    offsets: dict[str, Annotated[float, Field(ge=-10, le=10)]] = Field(default_factory=dict)
+    softening: Annotated[float, Field(ge=0.1, le=10)] = 1
+
+
 class Distillation(Section):
     teacher: str
     scores: Probability = 0.5
@@ -113,6 +120,7 @@ class Recipe(Section):
     patience: Count | None = None
     monitor: Literal["ua", "loss"] = "ua"
     average_epochs: Count = 1
+    calibration: Calibration = Calibration()
     score_test: bool = True
     push_to_hub: str | None = None
 

@@ -1,11 +1,14 @@
 """What the Trainer's own checkpoints get wrong when a run is stopped, copied or moved."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from transformers import TrainerCallback, TrainerState
 
 from emotone.errors import EmotoneError
+from emotone.models import HybridForAudioClassification
 from emotone.training.folder import RunFolder
 
 
@@ -24,6 +27,19 @@ class Checkpoints(TrainerCallback):
             best = self.folder.checkpoint(state.best_global_step or 0)
             for old in set(self.folder.checkpoints()[: -self.kept]) - {best}:
                 shutil.rmtree(old)
+
+
+@contextmanager
+def saving_only_what_trains(model: Any) -> Iterator[None]:
+    """A resumed run loads its frozen backbones afresh, so each epoch need not write their 320 MB."""
+    if not isinstance(model, HybridForAudioClassification):
+        yield
+        return
+    model._keys_to_ignore_on_save = set(model.state_dict()) - set(model.trained_state())
+    try:
+        yield
+    finally:
+        model._keys_to_ignore_on_save = set()
 
 
 def last_epoch(folder: RunFolder, planned: int, steps_per_epoch: int) -> int:

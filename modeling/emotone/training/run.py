@@ -30,7 +30,7 @@ from emotone.training.lora import merge_lora
 from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress, history
 from emotone.training.recipe import Recipe
-from emotone.training.resuming import Checkpoints
+from emotone.training.resuming import Checkpoints, saving_only_what_trains
 from emotone.training.schedule import set_schedule, training_arguments
 from emotone.training.selection import select
 from emotone.training.trainer import EmotionTrainer
@@ -125,7 +125,8 @@ def _train(
     set_schedule(trainer, folder)
     if (saved := folder.checkpoints()) and args.should_save:
         print(f"Resuming from {saved[-1]}", file=sys.stderr)
-    trainer.train(resume_from_checkpoint=str(saved[-1]) if saved else None)
+    with saving_only_what_trains(model):
+        trainer.train(resume_from_checkpoint=str(saved[-1]) if saved else None)
     trainer.accelerator.wait_for_everyone()
     if args.should_save:
         _finish(trainer, splits, summary, folder)
@@ -141,7 +142,7 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         for split in ("validation", "test")
         if split in splits and (split == "validation" or recipe.score_test)
     }
-    calibrate(model, held_out["validation"], recipe.anchor)
+    calibrate(model, held_out["validation"], recipe)
     if recipe.lora:
         model = merge_lora(model, folder.path)
     model.save_pretrained(folder.path)

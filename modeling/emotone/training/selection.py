@@ -34,6 +34,11 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
         )
     if len(emotions) < 2:
         raise EmotoneError(f"The training clips have only the labels {emotions}. Give at least two.")
+    if unknown := sorted(set(recipe.calibration.offsets) - set(emotions)):
+        raise EmotoneError(
+            f"calibration.offsets names {', '.join(unknown)}, but the labels are {', '.join(emotions)}. "
+            "Remove it, or set calibration.offsets={}."
+        )
     left_out = unlabelled | {name for name, source in recipe.mix.items() if not source.share}
     chosen = DatasetDict()
     for split, table in {**splits, "train": train}.items():

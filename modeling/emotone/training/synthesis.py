@@ -11,8 +11,8 @@ from emotone.audio import SAMPLING_RATE
 from emotone.evaluation.conditions import Room, Samples, add_noise, band_limit, mu_law
 from emotone.evaluation.sounds import SOUNDS, Signal, generate_sound
 
-# Part of the cache's keys: raise it when this file's output changes.
-VERSION = 1
+# Parts of the cache's keys: raise one when what `non_voice` or `degrade` gives changes.
+SOUNDS_VERSION, COPIES_VERSION = 2, 1
 ROOMS = 48
 
 
@@ -62,10 +62,42 @@ def melody(samples: int, rng: np.random.Generator) -> Signal:
     return music
 
 
+def calls(samples: int, rng: np.random.Generator) -> Signal:
+    """Yelps, caws, howls and creaks: pitched like a raised voice, but with no tongue to move the resonances.
+
+    Without them, whatever has harmonics and is not music passes for a person.
+    """
+    sound, short = np.zeros(samples), rng.random() < 0.6
+    pitch, roughness, breath = 220 * 2 ** rng.uniform(0, 2.2), rng.random() ** 2, 10 ** rng.uniform(-1.7, 0.3)
+    start = int(rng.integers(samples // 5))
+    while (left := samples - start) > SAMPLING_RATE // 4:
+        seconds = rng.uniform(0.08, 0.3) if short or rng.random() < 0.4 else rng.uniform(0.5, 2)
+        count = min(int(seconds * SAMPLING_RATE), left)
+        arch = np.sin(np.pi * np.linspace(0, 1, count) ** rng.uniform(0.4, 1))
+        octaves = rng.uniform(0, 0.7) * (arch ** (1 if short else 0.25) - 1) + rng.normal(0, 0.08)
+        jitter = np.interp(
+            np.arange(count) / 80, np.arange(count // 80 + 2), rng.normal(size=count // 80 + 2)
+        )
+        frequency = pitch * 2 ** (octaves + jitter * (0.004 + 0.06 * roughness))
+        phase, harmonics = 2 * np.pi * np.cumsum(frequency) / SAMPLING_RATE, np.arange(1, 20)[:, None]
+        tone = (np.sin(harmonics * phase) / harmonics * (harmonics * frequency < 7800)).sum(0)
+        rough = tone * (1 + roughness * np.sin(phase / 2)) + breath * rng.normal(0, 0.5, count)
+        sound[start : start + count] += rough * arch.clip(0) ** rng.uniform(0.3, 2 if short else 0.6)
+        start += count + int(SAMPLING_RATE * rng.uniform(0.03, 0.6))
+        if rng.random() < 0.12:
+            break
+    resonances = (
+        signal.lfilter(*signal.iirpeak(centre, rng.uniform(2, 8), SAMPLING_RATE), sound) * rng.uniform(0.2, 1)
+        for centre in rng.uniform((400, 900, 1800), (1100, 2200, 4000))
+    )
+    sound = sum(resonances, 0.03 * sound)
+    return np.asarray(sound / sound.std() + coloured_noise(samples, rng) * 10 ** rng.uniform(-3, -0.8))
+
+
 def non_voice(seed: int) -> Samples:
     """One to five seconds of generated sound with no voice in it."""
-    rng = np.random.default_rng([VERSION, 1, seed])
-    makers = (None, None, gusts, knocks, melody, melody)
+    rng = np.random.default_rng([SOUNDS_VERSION, 1, seed])
+    makers = (None, None, gusts, knocks, melody, melody, calls, calls, calls, calls)
     if (maker := makers[seed % len(makers)]) is None:
         return generate_sound(str(rng.choice(list(SOUNDS))), rng)
     sound = maker(int(SAMPLING_RATE * rng.uniform(1, 5)), rng)
@@ -75,7 +107,7 @@ def non_voice(seed: int) -> Samples:
 
 def degrade(waveform: Samples, noises: Sequence[Samples], seed: int) -> Samples:
     """The clip through at least one of a room, noise and a narrow line, and often at another speed."""
-    rng = np.random.default_rng([VERSION, 2, seed])
+    rng = np.random.default_rng([COPIES_VERSION, 2, seed])
     reverberant, noisy, narrow = (rng.random(3) < 0.3) | (np.arange(3) == rng.integers(3))
     if rng.random() < 0.6:
         # Faster is also a shorter vocal tract and a higher voice: another speaker.
@@ -97,4 +129,4 @@ def degrade(waveform: Samples, noises: Sequence[Samples], seed: int) -> Samples:
 
 @cache
 def _room(number: int) -> Room:
-    return Room.random(np.random.default_rng([VERSION, 3, number]))
+    return Room.random(np.random.default_rng([COPIES_VERSION, 3, number]))
