@@ -22,6 +22,10 @@ def atomic(destination: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(destination)
+    except OSError as error:
+        if error.errno and error.filename is None:  # a failed write does not say which file it was
+            error.filename = str(destination)
+        raise
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)

@@ -1,6 +1,9 @@
 """Runs in processes of their own: two under accelerate, and one that is killed."""
 
+import json
 import os
+import resource
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,24 +16,11 @@ import torch
 
 from emotone.training import train
 from emotone.training.folder import RunFolder
-from tests.tiny_hybrid import save_tiny_hybrid
+from tests.mortal import KILLS, mortal
+from tests.tiny_hybrid import save_backbones, save_tiny_hybrid
 from tests.training.tiny import TINY, record, tiny_recipe, weights
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-KILLS = 20
-# Forks after the imports, and dies of a timer on its own processor time, with no chance to clean up.
-# So the kills land in the work, however busy the machine is.
-MORTAL = """
-import os, signal, matplotlib.figure, onnx, onnxruntime, sklearn.model_selection, emotone.training
-from emotone.cli import main
-while seconds := input():
-    if os.fork():
-        print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
-    else:
-        os.dup2(2, 1)
-        signal.setitimer(signal.ITIMER_PROF, float(seconds))
-        main()
-"""
 
 pytestmark = pytest.mark.slow
 
@@ -83,17 +73,74 @@ def test_a_run_killed_twenty_times_matches_an_unbroken_one(calls, splits, tmp_pa
     lives = np.random.default_rng(0).uniform(0.02, 0.1, KILLS) * whole
     command = ["train", "seteab-r4", "--data", calls, "--output", killed.path, *TINY, *overrides]
     environment = os.environ | {"EMOTONE_CACHE": str(tmp_path / "cache")}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     statuses, reached, start_up = [], set(), 0
-    with subprocess.Popen([sys.executable, "-c", MORTAL, *command], env=environment, **pipes) as parent:
+    with mortal(command, environment) as live:
         for seconds in [*lives, 0]:
-            print(seconds and seconds + start_up, file=parent.stdin)
-            statuses.append(int(parent.stdout.readline()))
+            statuses.append(live(seconds and seconds + start_up)[0])
             # Lives grow until they outlast the start-up, so that later kills land in the training.
             start_up += 0.05 * whole * (set(killed.checkpoints()[-1:]) <= reached)
             reached.update(killed.checkpoints()[-1:])
-        print(file=parent.stdin)
     # The timers are rough, so the run may finish before the last few of them.
     assert sum(status < 0 for status in statuses) >= KILLS - 5 and max(statuses) == statuses[-1] == 0
     assert len(reached) > 2
     torch.testing.assert_close(weights(killed.path), weights(unbroken), atol=1e-5, rtol=0)
+
+
+def cached_clips(cache):
+    return {
+        (index.parent.name, key)
+        for index in cache.glob("features/*/[!.]*.json")
+        for key in json.loads(index.read_text())
+    }
+
+
+def test_a_cache_killed_twenty_times_as_it_fills_keeps_its_work_and_gives_the_same_run(calls, tmp_path):
+    options = [f"model.{key}={value}" for key, value in save_backbones(tmp_path).items()]
+    run, cache = tmp_path / "run", tmp_path / "cache"
+    command = ["train", "hybrid", "--data", calls, "--output", run, *options, "epochs=1", "precision=float32"]
+    # A shard for each clip, and a timer that starts with the filling.
+    setup = """
+from emotone.training import cache
+cache.SHARD_SECONDS, fill, set_timer, left = 0.1, cache.FeatureCache.fill, signal.setitimer, [0]
+signal.setitimer = lambda _, seconds: left.append(seconds)
+def timed_fill(*arguments):
+    set_timer(signal.ITIMER_PROF, left[-1])
+    fill(*arguments)
+    left.append(set_timer(signal.ITIMER_PROF, 0)[0])
+cache.FeatureCache.fill = timed_fill
+"""
+    with mortal(command, os.environ | {"EMOTONE_CACHE": str(cache)}, setup) as live:
+        assert live(0)[0] == 0
+        unbroken, whole, kept = weights(run), cached_clips(cache), [set()]
+        for seconds in np.random.default_rng(0).uniform(0.02, 0.15, 3 * KILLS):
+            if run.joinpath("run.json").exists():
+                torch.testing.assert_close(weights(run), unbroken, atol=1e-5, rtol=0)
+                shutil.rmtree(run)
+                shutil.rmtree(cache / "features")
+                kept[-1] = set()
+            if live(seconds)[0] < 0:
+                assert cached_clips(cache) >= kept[-1]
+                kept.append(cached_clips(cache))
+            if len(kept) > KILLS:
+                break
+        assert live(0)[0] == 0
+    assert len(kept) > KILLS and sum(set() < clips < whole for clips in kept) >= KILLS // 2
+    torch.testing.assert_close(weights(run), unbroken, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("largest_file", [5_000, 60_000, 2_000_000])
+def test_a_run_that_meets_a_full_disk_says_so_and_can_go_on(calls, tmp_path, largest_file):
+    """The limits are met by the clips' table, the feature cache and an epoch's checkpoint."""
+    command = [sys.executable, SCRIPTS / "train.py", "seteab-r4", "--data", calls, "epochs=2", "--output"]
+    environment = os.environ | {"EMOTONE_CACHE": str(tmp_path / "cache")}
+    full = subprocess.run(
+        [*command, tmp_path / "run"],
+        env=environment,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file)),
+    )
+    assert full.returncode == 1 and "Traceback" not in full.stderr, full.stderr
+    assert "free space" in full.stderr.splitlines()[-1]
+    subprocess.run([*command, tmp_path / "run"], env=environment, check=True)
+    assert record(tmp_path / "run")["epochs"] == 2

@@ -105,5 +105,6 @@ def _memory() -> Iterator[_Memory]:
             memory.save()
     except (OSError, sqlite3.Error) as error:
         raise EmotoneError(
-            f"{file}: the cache cannot be used ({error}). Delete it, or set EMOTONE_CACHE to another folder."
+            f"{file}: the cache cannot be used ({error}). Check the free space, delete it, "
+            "or set EMOTONE_CACHE to another folder."
         ) from error

@@ -11,12 +11,25 @@ from typing import Any
 import pandas as pd
 from datasets import Dataset
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 
 from emotone.corpora import column
 from emotone.errors import EmotoneError
 from emotone.files import atomic, cache_folder
 from emotone.text import spreadsheet_text
 from emotone.training.recipe import Recipe, load_recipe
+
+
+@contextmanager
+def writing_weights(folder: str | Path | None) -> Iterator[None]:
+    """torch and safetensors report a full disk as errors of their own, which name neither it nor the file."""
+    try:
+        yield
+    except (RuntimeError, SafetensorError) as error:
+        raise EmotoneError(
+            f"{folder}: the weights cannot be written. Check the free space, and repeat the command to go on "
+            f"from the last whole epoch. The cause: {error}"
+        ) from error
 
 
 class RunFolder:

@@ -25,7 +25,7 @@ from emotone.training.base_model import start_from_base
 from emotone.training.clips import CachedClips
 from emotone.training.distillation import teacher_targets
 from emotone.training.finishing import average_weights, calibrate
-from emotone.training.folder import RunFolder
+from emotone.training.folder import RunFolder, writing_weights
 from emotone.training.lora import merge_lora
 from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress, history
@@ -143,9 +143,10 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         if split in splits and (split == "validation" or recipe.score_test)
     }
     calibrate(model, held_out["validation"], recipe)
-    if recipe.lora:
-        model = merge_lora(model, folder.path)
-    model.save_pretrained(folder.path)
+    with writing_weights(folder.path):
+        if recipe.lora:
+            model = merge_lora(model, folder.path)
+        model.save_pretrained(folder.path)
     extractor.save_pretrained(folder.path)  # type: ignore[union-attr]
     if isinstance(model, MelForAudioClassification):
         export_onnx(folder.path, folder.path / "model.onnx")

@@ -17,6 +17,7 @@ from emotone.training import losses
 from emotone.training.augmentation import Augmenter
 from emotone.training.cache import FeatureCache
 from emotone.training.clips import UNLABELLED, CachedClips, collate
+from emotone.training.folder import writing_weights
 from emotone.training.machine import tune_process, uses_bfloat16
 from emotone.training.recipe import Augmentation, Recipe
 from emotone.training.sampling import EpochSampler
@@ -118,6 +119,10 @@ class EmotionTrainer(Trainer):
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: torch.device) -> int:
         # Every process has as many, because accelerate evens out the last batches.
         return sum(len(batch["labels"]) for batch in batch_samples)
+
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        with writing_weights(self.args.output_dir):
+            super()._save_checkpoint(*args, **kwargs)
 
     def floating_point_ops(self, inputs: Any) -> int:
         return 0
