@@ -44,5 +44,11 @@ def split_heads(sequence: Tensor, heads: int) -> Tensor:
 def attend(query: Tensor, key: Tensor, value: Tensor, valid: Tensor, heads: int) -> Tensor:
     """Multi-head attention to the valid keys."""
     query, key, value = (split_heads(part, heads) for part in (query, key, value))
-    attended = functional.scaled_dot_product_attention(query, key, value, valid[:, None, None])
+    if query.is_cpu and query.requires_grad and query.dtype == torch.bfloat16:
+        # The fused kernel's bfloat16 gradient would be nearly half of a training step.
+        with torch.autocast("cpu", enabled=False):
+            query, key, value = query.float(), key.float(), value.float()
+            attended = functional.scaled_dot_product_attention(query, key, value, valid[:, None, None])
+    else:
+        attended = functional.scaled_dot_product_attention(query, key, value, valid[:, None, None])
     return attended.transpose(1, 2).flatten(2)
