@@ -50,7 +50,14 @@ def test_relative_links_resolve(page):
 
 def test_the_page_on_training_names_every_key_and_its_recipes_load(tmp_path):
     named = set(re.findall(r"`(\w+)`", prose(ROOT / "docs/training.md")))
-    sections = (Recipe, recipes.Augmentation, recipes.Source, recipes.Anchor, recipes.Distillation)
+    sections = (
+        Recipe,
+        recipes.Augmentation,
+        recipes.Source,
+        recipes.Anchor,
+        recipes.Distillation,
+        recipes.Calibration,
+    )
     keys = {key for section in sections for key in section.model_fields}
     assert keys - named <= {"format_version", "name", "teacher"}
     for text in blocks("docs/training.md", "yaml"):

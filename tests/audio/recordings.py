@@ -47,8 +47,8 @@ def add_track(container, codec, rate, channels=1):
 
 
 def fill_track(container, track, samples):
-    planes = np.tile(at_rate(samples, track.rate), (track.layout.nb_channels, 1))
-    frame = av.AudioFrame.from_ndarray(planes, format="fltp", layout=track.layout.name)
+    interleaved = np.repeat(at_rate(samples, track.rate), track.layout.nb_channels)[None]
+    frame = av.AudioFrame.from_ndarray(interleaved, format="flt", layout=track.layout.name)
     frame.sample_rate, frame.pts = track.rate, 0
     container.mux([*track.encode(frame), *track.encode(None)])
 

@@ -161,7 +161,7 @@ def test_a_video_gives_its_default_track(tmp_path):
     with av.open(tmp_path / "a.mkv", "w") as container:
         write_picture = add_picture(container, "mpeg4")
         commentary, main = add_track(container, "flac", RATE), add_track(container, "flac", RATE)
-        main.disposition = av.stream.Disposition.default
+        main.disposition = av.stream.Disposition.default.value
         write_picture()
         fill_track(container, commentary, babble(200, 1))
         fill_track(container, main, SPEECH)

@@ -132,6 +132,9 @@ def _drain(fifo: av.AudioFifo) -> Iterator[Block]:
         dtype = np.dtype(SAMPLE_TYPES[frame.format.packed.name])  # PyAV's own conversion lacks s64
         planes: Any = frame.planes
         if frame.format.is_planar:
+            planes = planes[
+                : frame.layout.nb_channels
+            ]  # from 8 on, PyAV up to 18.0 lists more than there are
             samples = np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes])
         else:
             count = frame.samples * frame.layout.nb_channels
