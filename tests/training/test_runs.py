@@ -117,10 +117,13 @@ def test_a_run_that_cannot_work_says_why_and_its_folder_can_be_used_again(
 
 def test_calibration_moves_the_named_logits_and_softens_the_scores(splits, tmp_path):
     plain = train(tiny_recipe("epochs=1"), splits, tmp_path / "plain")
-    moved = train(tiny_recipe("epochs=1", "calibration.offsets.low=-0.5"), splits, tmp_path / "moved")
+    moved = train(
+        tiny_recipe("epochs=1", "calibration.offsets={low: -0.5, no_voice: 2}"), splits, tmp_path / "moved"
+    )
     soft = train(tiny_recipe("epochs=1", "calibration.softening=2"), splits, tmp_path / "soft")
     change = weights(moved)["head.emotion.bias"] - weights(plain)["head.emotion.bias"]
     assert change.tolist() == pytest.approx([0, -0.5, 0], abs=1e-6)
+    assert weights(plain)["head.voice.bias"] - weights(moved)["head.voice.bias"] == pytest.approx(2)
     before, after = (load_model(run)[0].config.calibration_temperature for run in (plain, soft))
     assert after == pytest.approx(2 * before)
 

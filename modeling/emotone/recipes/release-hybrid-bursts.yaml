@@ -1,14 +1,19 @@
-# The bundled hybrid for wordless bursts.
+# The bundled hybrid for wordless bursts. Without some speech, it would take words for no voice at all.
 extends: hybrid
-model: {width: 160, feature_dropout: 0.3}
+model: {width: 160, feature_dropout: 0.4}
 mix:
-  emogator: {share: 0.95}
-  noise: {share: 0.015}
-  ambience: {share: 0.005}
-  music: {share: 0.005}
-  generated: {share: 0.025, limit: 420}
+  emogator: {share: 0.9}
+  commonvoice: {share: 0.01, limit: 600, labelled: false}
+  resd: {share: 0.01, limit: 300, labelled: false}
+  noise: {share: 0.025, degraded: 0.5}
+  ambience: {share: 0.015}
+  music: {share: 0.01, degraded: 1}
+  generated: {share: 0.03, limit: 500}
+# Validation bursts clear the bar by more than this, and unfamiliar sounds often do not.
+calibration: {offsets: {no_voice: 2}}
 class_weights: false
 batch_size: 64
-epochs: 10
+epochs: 11
 weight_decay: 0.5
+max_seconds: 3
 augmentation: {crop: 0.3}

@@ -10,8 +10,11 @@ mix:
   noise: {share: 0.025}
   ambience: {share: 0.01}
   music: {share: 0.015}
-  generated: {share: 0.03, limit: 1200}
-anchor: {corpus: commonvoice}
+  generated: {share: 0.05, limit: 1800}
+anchor: {corpus: commonvoice, certainty: 0.35, called_neutral: 0.92}
+# Half of the hybrid's offsets, since half of the loss follows that teacher.
+calibration: {offsets: {angry: -0.15, disgust: -0.2, fear: -0.2, sad: 0.1}, softening: 1.3}
+model: {dropout: 0}
 distillation: {teacher: hybrid, scores: 0.5, features: 2}
 weight_decay: 0.08
 class_weights: false

@@ -108,7 +108,7 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
             Clip(
                 digest,
                 corpus,
-                targets.get(label if labelled.get(corpus, True) else "", UNLABELLED),
+                targets.get(label if labelled.get(corpus, True) or label == NO_VOICE else "", UNLABELLED),
                 seconds,
                 row,
             )

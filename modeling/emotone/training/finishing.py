@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.utils import SAFE_WEIGHTS_NAME
 
+from emotone.models import NO_VOICE
 from emotone.training.clips import CachedClips
 from emotone.training.outputs import run_clips
 from emotone.training.recipe import NEUTRAL, Recipe
@@ -44,8 +45,11 @@ def neutral_offset(everyday_logits: Tensor, neutral: int, share: float) -> float
 
 def calibrate(model: Any, validation: CachedClips, recipe: Recipe) -> None:
     anchor = recipe.anchor
-    for emotion, offset in recipe.calibration.offsets.items():
-        model.head.emotion.bias.data[model.config.emotions.index(emotion)] += offset
+    for label, offset in recipe.calibration.offsets.items():
+        if label == NO_VOICE:
+            model.head.voice.bias.data -= offset
+        else:
+            model.head.emotion.bias.data[model.config.emotions.index(label)] += offset
     logits = run_clips(model, validation).emotion_logits
     everyday = [row for row, clip in enumerate(validation.clips) if anchor and clip.corpus == anchor.corpus]
     if anchor and anchor.called_neutral is not None:

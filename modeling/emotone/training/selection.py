@@ -34,7 +34,7 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
         )
     if len(emotions) < 2:
         raise EmotoneError(f"The training clips have only the labels {emotions}. Give at least two.")
-    if unknown := sorted(set(recipe.calibration.offsets) - set(emotions)):
+    if unknown := sorted(set(recipe.calibration.offsets) - {*emotions, NO_VOICE}):
         raise EmotoneError(
             f"calibration.offsets names {', '.join(unknown)}, but the labels are {', '.join(emotions)}. "
             "Remove it, or set calibration.offsets={}."
@@ -45,8 +45,10 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
         usable = np.isin(label_names(table), [*emotions, NO_VOICE]) & ~np.isin(
             column(table, "corpus"), list(left_out)
         )
-        # A teacher gives a target to the clips that have none.
-        if len(rows := np.flatnonzero(usable | (split == "train" and recipe.distillation is not None))):
+        if split == "train":
+            # Clips without a label still show what a voice is, and a teacher gives them a target.
+            usable |= np.isin(column(table, "corpus"), list(unlabelled)) | (recipe.distillation is not None)
+        if len(rows := np.flatnonzero(usable)):
             chosen[split] = take(table, rows)
     if not recipe.labels:
         _name_unlearned(splits, emotions, left_out)
