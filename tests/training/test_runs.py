@@ -3,17 +3,22 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from datasets import ClassLabel
 from typer.testing import CliRunner
 
 from emotone import Recognizer
 from emotone.cli import app
-from emotone.corpora import column, load_corpus, take
+from emotone.corpora import column, combine, label_names, load_corpus, take
 from emotone.errors import EmotoneError
 from emotone.evaluation.heard import Heard
 from emotone.inference import load_model
 from emotone.training import predict_clips, synthesis, train
+from emotone.training import run as run_module
+from emotone.training.finishing import calibrate
+from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress
 from emotone.training.run import build_model
+from emotone.training.selection import select
 from tests.training.tiny import TINY, record, tiny_recipe, weights
 
 LEARNS = ["epochs=10", "learning_rate=0.02", "augmentation={}"]
@@ -126,6 +131,39 @@ def test_calibration_moves_the_named_logits_and_softens_the_scores(splits, tmp_p
     assert weights(plain)["head.voice.bias"] - weights(moved)["head.voice.bias"] == pytest.approx(2)
     before, after = (load_model(run)[0].config.calibration_temperature for run in (plain, soft))
     assert after == pytest.approx(2 * before)
+
+
+def test_unlabelled_clips_train_without_a_teacher_and_are_never_scored(splits):
+    def with_others(table):
+        return combine([table, table.remove_columns("corpus").add_column("corpus", ["other"] * len(table))])
+
+    mixed = {split: with_others(table) for split, table in splits.items()}
+    chosen, _ = select(tiny_recipe("mix.other.labelled=false"), mixed)
+    assert {split: set(column(table, "corpus")) for split, table in chosen.items()} == {
+        "train": {"own", "other"},
+        "validation": {"own"},
+        "test": {"own"},
+    }
+
+
+@pytest.mark.parametrize("copies", [0, 1])
+def test_an_anchor_is_called_neutral_as_often_as_asked(splits, tmp_path, monkeypatch, copies):
+    def with_everyday(table):
+        corpora = ["everyday" if label == "middle" else "own" for label in label_names(table)]
+        renamed = table.cast_column("label", ClassLabel(names=["high", "low", "neutral"]))
+        return renamed.remove_columns("corpus").add_column("corpus", corpora)
+
+    def watched(model, clips, recipe):
+        calibrate(model, clips, recipe)
+        said = run_clips(model, clips).emotion_logits.argmax(1)[clips.targets == 2]
+        neutral.extend((said == 2).tolist())
+
+    neutral, mixed = [], {split: with_everyday(table) for split, table in splits.items()}
+    monkeypatch.setattr(run_module, "calibrate", watched)
+    anchor = f"anchor={{corpus: everyday, called_neutral: 0.6, degraded: {copies}}}"
+    train(tiny_recipe("epochs=1", anchor), mixed, tmp_path)
+    assert len(neutral) == (1 + copies) * column(mixed["validation"], "corpus").count("everyday")
+    assert sum(neutral) == pytest.approx(0.6 * len(neutral), abs=0.99)
 
 
 def test_generated_sounds_teach_no_voice(splits, tmp_path):

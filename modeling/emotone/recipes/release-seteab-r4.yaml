@@ -11,7 +11,7 @@ mix:
   ambience: {share: 0.01}
   music: {share: 0.015}
   generated: {share: 0.05, limit: 1800}
-anchor: {corpus: commonvoice, certainty: 0.35, called_neutral: 0.92}
+anchor: {corpus: commonvoice, certainty: 0.35, called_neutral: 0.89, degraded: 1}
 # Half of the hybrid's offsets, since half of the loss follows that teacher.
 calibration: {offsets: {angry: -0.15, disgust: -0.2, fear: -0.2, sad: 0.1}, softening: 1.3}
 model: {dropout: 0}

@@ -18,6 +18,7 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
+Copies = Annotated[float, Field(ge=0, le=10)]
 
 
 class Section(BaseModel):
@@ -48,7 +49,7 @@ class Source(Section):
     share: NonNegative = 1
     limit: Count | None = None
     labelled: bool = True
-    degraded: Annotated[float, Field(ge=0, le=10)] = 0
+    degraded: Copies = 0
 
 
 class Anchor(Section):
@@ -57,6 +58,7 @@ class Anchor(Section):
     corpus: str
     certainty: Annotated[float, Field(gt=0, le=1)] = 0.25
     called_neutral: Probability | None = 0.95
+    degraded: Copies = 0
 
 
 class Calibration(Section):

@@ -29,7 +29,7 @@ from emotone.training.folder import RunFolder, writing_weights
 from emotone.training.lora import merge_lora
 from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress, history
-from emotone.training.recipe import Recipe
+from emotone.training.recipe import Recipe, Source
 from emotone.training.resuming import Checkpoints, saving_only_what_trains
 from emotone.training.schedule import set_schedule, training_arguments
 from emotone.training.selection import select
@@ -142,7 +142,8 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         for split in ("validation", "test")
         if split in splits and (split == "validation" or recipe.score_test)
     }
-    calibrate(model, held_out["validation"], recipe)
+    copies = {recipe.anchor.corpus: Source(degraded=recipe.anchor.degraded)} if recipe.anchor else None
+    calibrate(model, CachedClips(splits["validation"], trainer.emotions, trainer.cache, copies), recipe)
     with writing_weights(folder.path):
         if recipe.lora:
             model = merge_lora(model, folder.path)
