@@ -37,6 +37,8 @@ CASES = {
     "startup": Case("files", 2),
     "files": Case("files", 2),
     "epoch": Case("training", 1),
+    "cache": Case("training", 1, by_default=False),
+    "adapt": Case("training", 2, by_default=False),
     "archive": Case("files", 2, by_default=False),
     "hour": Case("files", 2, by_default=False),
     "commands": Case("training", 2, by_default=False),

@@ -44,6 +44,45 @@ def epoch(setting: Setting) -> Iterator[Row]:
     )
 
 
+def cache(setting: Setting) -> Iterator[Row]:
+    """The frozen hybrid's epoch, against the same with the backbones run on each batch."""
+    from emotone.corpora import DataSource, load_data, make_splits
+    from emotone.inference import load_model
+    from emotone.training import load_recipe, train
+    from emotone.training.cache import FeatureCache
+    from emotone.training.clips import CachedClips
+    from emotone.training.machine import uses_bfloat16
+
+    os.environ["EMOTONE_CACHE"] = str(setting.scratch / "cache")
+    made = make_splits(
+        load_data(DataSource(write_manifest(setting.scratch / "clips", setting.size(300, 30))))
+    )
+    splits = {name: made[name] for name in ("train", "validation")}
+    model, extractor = load_model(setting.hybrid)
+    features = FeatureCache(model, extractor, uses_bfloat16("auto", model.device))
+    backbones = seconds(lambda: [CachedClips(table, ["any"], features) for table in splits.values()])
+    recipe = load_recipe("hybrid", ["model={}", f"epochs={EPOCHS}", "augmentation.crop=0"])
+    run = train(recipe.model_copy(update={"base": setting.hybrid}), splits, setting.scratch / "run")
+    cached = median(row["seconds"] for row in json.loads((run / "run.json").read_bytes())["history"][1:])
+    work = f"an epoch of the hybrid on {len(splits['train'])} clips, from the cache"
+    yield Row(work, cached, "the same plus one pass of the backbones", cached + backbones, target=10)
+
+
+def adapt(setting: Setting) -> Iterator[Row]:
+    """With the defaults, and an empty feature cache."""
+    from emotone import checkpoint_path
+
+    count, shorter = setting.size(200, 30), ["epochs=1"] * setting.quick
+    manifest = write_manifest(setting.scratch / "clips", count)
+    models = {"SETEAB": (setting.model, 120), "the hybrid": (checkpoint_path(setting.hybrid), 600)}
+    os.environ["EMOTONE_CACHE"] = str(setting.scratch / "cache")
+    for name, (model, limit) in models.items():
+        cost = run_process(
+            *EMOTONE, "adapt", model, "--data", manifest, "--output", setting.scratch / name, *shorter
+        )
+        yield Row(f"`emotone adapt`, {name}, {count} clips", cost.seconds, "its limit", limit, "within", 1)
+
+
 def commands(setting: Setting) -> Iterator[Row]:
     """Each as a process of its own with an empty cache, on some clips and on ten times as many."""
     counts = setting.size(300, 30), setting.size(3_000, 300)

@@ -1,4 +1,5 @@
 import json
+from pathlib import PurePosixPath
 from statistics import mean, stdev
 
 import pytest
@@ -8,6 +9,8 @@ from emotone.experiments.paper import PAPER
 from emotone.experiments.reproduction import TABLES, plan
 from emotone.training import load_recipe
 from scripts.reproduce import reproduce
+from tests.corpora.made import write_wavs
+from tests.corpora.test_protocols import read_list, write_savee
 
 QUICK = ["epochs=1", "average_epochs=1", "model.hidden_size=16", "model.num_levels=2"]
 
@@ -67,6 +70,27 @@ def test_across_corpora_each_source_trains_one_model_once(sample_data, tmp_path,
 
     reproduce(QUICK, output=tmp_path / "again", results=tmp_path / "results", **options)
     assert capsys.readouterr().out == text and not (tmp_path / "again").exists()
+
+
+def test_tables_3_and_4_come_from_emoboxs_lists(sample_data, tmp_path, capsys):
+    lists = sample_data / "emobox"
+    (tmp_path / "emobox").symlink_to(lists)
+    write_savee(tmp_path / "savee", lists)
+    listed = read_list(lists / "data/track2/RAVDESS_selected_balenced.jsonl")
+    names = [PurePosixPath(row["wav_filename"]).name for row in listed]
+    write_wavs(tmp_path / "ravdess", [f"Actor_{name[-6:-4]}/{name}" for name in names])
+    reproduce(QUICK, data=tmp_path, tables="3,4", models="seteab-r4", output=tmp_path / "runs")
+    (file,) = tmp_path.glob("runs/results/*/*.json")
+    folds, text = json.loads(file.read_text())["folds"], capsys.readouterr().out
+    assert {name: fold["clips"] for name, fold in folds.items()} == {
+        "ravdess -> savee": 240,
+        "savee -> ravdess": 240,
+    }
+    cells = dict(
+        zip(rows_with(text, "MELD → IEMOCAP")[0], rows_with(text, "seteab-r4 epochs=1")[0], strict=True)
+    )
+    assert cells["SAVEE → RAVDESS"] == f"{100 * folds['savee -> ravdess']['wa']:.2f}"
+    assert cells["MELD → SAVEE"] == cells["mean"] == "not run"
 
 
 def test_saved_results_go_beneath_the_papers_rows_in_both_tables(tmp_path, capsys):

@@ -3,7 +3,7 @@ base: hybrid
 head_only: true
 steps: 300
 batch_size: 16
-learning_rate: 0.003
+learning_rate: 0.01
 label_smoothing: 0.1
 class_weights: true
 augmentation: {crop: 0.5}

@@ -3,7 +3,7 @@
 base: hybrid
 lora: {rank: 8, alpha: 16, dropout: 0}
 mix: {generated: {share: 0.1, limit: 90}}
-steps: 180
+steps: 80
 batch_size: 16
 max_seconds: 6
 learning_rate: 0.0005

@@ -15,7 +15,7 @@ model:
   - 3
   - 4
   frame_pooling: 4
-  feature_dropout: 0.3
+  feature_dropout: 0.4
   width: 160
 base: null
 lora: null
@@ -24,33 +24,43 @@ labels: null
 fraction: 1.0
 mix:
   emogator:
-    share: 0.95
+    share: 0.9
     limit: null
     labelled: true
     degraded: 0.0
+  commonvoice:
+    share: 0.01
+    limit: 600
+    labelled: false
+    degraded: 0.0
+  resd:
+    share: 0.01
+    limit: 300
+    labelled: false
+    degraded: 0.0
   noise:
+    share: 0.025
+    limit: null
+    labelled: true
+    degraded: 0.5
+  ambience:
     share: 0.015
     limit: null
     labelled: true
     degraded: 0.0
-  ambience:
-    share: 0.005
-    limit: null
-    labelled: true
-    degraded: 0.0
   music:
-    share: 0.005
+    share: 0.01
     limit: null
     labelled: true
-    degraded: 0.0
+    degraded: 1.0
   generated:
-    share: 0.025
-    limit: 420
+    share: 0.03
+    limit: 500
     labelled: true
     degraded: 0.0
 anchor: null
 clips_per_epoch: null
-max_seconds: 8.0
+max_seconds: 3.0
 augmentation:
   shift: 0.0
   pitch: 0.0
@@ -65,7 +75,7 @@ augmentation:
   band_limit: 0.0
   codec: 0.0
   compression: 0.0
-epochs: 10
+epochs: 11
 steps: 2000
 batch_size: 64
 gradient_accumulation: 1
@@ -87,5 +97,9 @@ distillation: null
 patience: null
 monitor: ua
 average_epochs: 3
+calibration:
+  offsets:
+    no_voice: 2.0
+  softening: 1.0
 score_test: true
 push_to_hub: null

@@ -45,7 +45,7 @@ mix:
     labelled: true
     degraded: 0.5
   commonvoice:
-    share: 0.06
+    share: 0.2
     limit: 1800
     labelled: true
     degraded: 0.35
@@ -65,15 +65,15 @@ mix:
     labelled: true
     degraded: 1.0
   generated:
-    share: 0.04
-    limit: 420
+    share: 0.05
+    limit: 500
     labelled: true
     degraded: 0.0
 anchor:
   corpus: commonvoice
-  certainty: 0.25
-  called_neutral: 0.95
-clips_per_epoch: 8000
+  certainty: 0.35
+  called_neutral: 0.93
+clips_per_epoch: 9000
 max_seconds: 5.0
 augmentation:
   shift: 0.0
@@ -111,5 +111,12 @@ distillation: null
 patience: null
 monitor: ua
 average_epochs: 3
+calibration:
+  offsets:
+    angry: -0.3
+    disgust: -0.4
+    fear: -0.4
+    sad: 0.2
+  softening: 1.3
 score_test: true
 push_to_hub: null

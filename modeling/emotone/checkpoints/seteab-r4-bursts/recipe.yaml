@@ -12,9 +12,19 @@ labels: null
 fraction: 1.0
 mix:
   emogator:
-    share: 0.94
+    share: 0.92
     limit: null
     labelled: true
+    degraded: 0.0
+  commonvoice:
+    share: 0.008
+    limit: 600
+    labelled: false
+    degraded: 0.0
+  resd:
+    share: 0.007
+    limit: 300
+    labelled: false
     degraded: 0.0
   noise:
     share: 0.02
@@ -33,7 +43,7 @@ mix:
     degraded: 0.0
   generated:
     share: 0.025
-    limit: 1200
+    limit: 1800
     labelled: true
     degraded: 0.0
 anchor: null
@@ -53,7 +63,7 @@ augmentation:
   band_limit: 0.1
   codec: 0.1
   compression: 0.0
-epochs: 18
+epochs: 20
 steps: 6000
 batch_size: 48
 gradient_accumulation: 1
@@ -73,11 +83,14 @@ focal_gamma: 0.0
 class_weights: false
 distillation:
   teacher: hybrid-bursts
-  scores: 0.7
+  scores: 0.6
   features: 2.0
   temperature: 1.0
 patience: null
 monitor: ua
-average_epochs: 1
+average_epochs: 3
+calibration:
+  offsets: {}
+  softening: 1.0
 score_test: true
 push_to_hub: null

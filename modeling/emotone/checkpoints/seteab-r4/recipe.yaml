@@ -4,6 +4,7 @@ seed: 0
 model:
   type: seteab
   subsampling: 4
+  dropout: 0
 base: null
 lora: null
 head_only: false
@@ -52,14 +53,15 @@ mix:
     labelled: true
     degraded: 0.0
   generated:
-    share: 0.03
-    limit: 1200
+    share: 0.05
+    limit: 1800
     labelled: true
     degraded: 0.0
 anchor:
   corpus: commonvoice
-  certainty: 0.25
-  called_neutral: 0.95
+  certainty: 0.35
+  called_neutral: 0.89
+  degraded: 1.0
 clips_per_epoch: 9600
 max_seconds: 4.0
 augmentation:
@@ -102,5 +104,12 @@ distillation:
 patience: null
 monitor: ua
 average_epochs: 4
+calibration:
+  offsets:
+    angry: -0.15
+    disgust: -0.2
+    fear: -0.2
+    sad: 0.1
+  softening: 1.3
 score_test: true
 push_to_hub: null
