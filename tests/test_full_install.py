@@ -31,7 +31,7 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
     venv.create(folder, symlinks=True)
     torch = f"torch=={version('torch').partition('+')[0]}"
-    install(folder, torch, f"emotone[train] @ git+{REPOSITORY.as_uri()}")
+    install(folder, torch, f"emotone[train] @ git+file://localhost{REPOSITORY}")  # older pips need a host
     yield folder
     shutil.rmtree(folder)
 
