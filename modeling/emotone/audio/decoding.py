@@ -132,9 +132,8 @@ def _drain(fifo: av.AudioFifo) -> Iterator[Block]:
         dtype = np.dtype(SAMPLE_TYPES[frame.format.packed.name])  # PyAV's own conversion lacks s64
         planes: Any = frame.planes
         if frame.format.is_planar:
-            planes = planes[
-                : frame.layout.nb_channels
-            ]  # from 8 on, PyAV up to 18.0 lists more than there are
+            # From 8 channels on, PyAV up to 18.0 lists more planes than there are.
+            planes = planes[: frame.layout.nb_channels]
             samples = np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes])
         else:
             count = frame.samples * frame.layout.nb_channels

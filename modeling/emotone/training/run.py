@@ -142,8 +142,11 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         for split in ("validation", "test")
         if split in splits and (split == "validation" or recipe.score_test)
     }
-    copies = {recipe.anchor.corpus: Source(degraded=recipe.anchor.degraded)} if recipe.anchor else None
-    calibrate(model, CachedClips(splits["validation"], trainer.emotions, trainer.cache, copies), recipe)
+    calibrating = held_out["validation"]
+    if recipe.anchor and recipe.anchor.degraded:
+        copies = {recipe.anchor.corpus: Source(degraded=recipe.anchor.degraded)}
+        calibrating = CachedClips(splits["validation"], trainer.emotions, trainer.cache, copies)
+    calibrate(model, calibrating, recipe)
     with writing_weights(folder.path):
         if recipe.lora:
             model = merge_lora(model, folder.path)
