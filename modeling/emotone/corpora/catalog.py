@@ -29,6 +29,7 @@ class Corpus:
     assumed_label: str | None = None  # for corpora that nobody labelled with emotions
     female: list[str] | None = None  # if given, the other speakers are male
     renamed: dict[str, str] = field(default_factory=dict)  # a name in older copies -> today's
+    same_kind: dict[str, str] = field(default_factory=dict)  # a sound's name -> the kind that it belongs to
 
 
 def _read(name: str) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """How each corpus's files become clips. Most say everything in their names; the rest have a function here."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ from emotone.corpora.cells import SEXES
 from emotone.corpora.clips import Clip
 from emotone.errors import EmotoneError
 
-LOOP_SPAN_SECONDS = 4.0
+SPAN_SECONDS = 4.0
+SHORTEST_TURN_SECONDS = 1.5
 MELD_PARTS = {
     "train": ("train", "train_splits"),
     "dev": ("validation", "dev_splits_complete"),
@@ -43,7 +46,8 @@ def by_name(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
 def sounds(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
     """Sounds without a voice. The kind of sound stands where the speaker would."""
     for clip in by_name(corpus, folder, files):
-        yield replace(clip, speaker=str(clip.speaker).lower())
+        kind = str(clip.speaker).lower()
+        yield replace(clip, speaker=corpus.same_kind.get(kind, kind))
 
 
 def loops(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
@@ -51,11 +55,29 @@ def loops(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
     for clip in sounds(corpus, folder, files):
         seconds = stated_seconds(Path(clip.path))  # an unreadable one stays whole, for the survey to report
         # A header's length can exceed the decoded one by a frame or two.
-        starts = [index * LOOP_SPAN_SECONDS for index in range(int((seconds - 0.1) / LOOP_SPAN_SECONDS))]
+        starts = [index * SPAN_SECONDS for index in range(int((seconds - 0.1) / SPAN_SECONDS))]
         for start in starts:
-            yield replace(clip, id=f"{clip.id}#{start:g}", start=start, end=start + LOOP_SPAN_SECONDS)
+            yield replace(clip, id=f"{clip.id}#{start:g}", start=start, end=start + SPAN_SECONDS)
         if not starts:
             yield clip
+
+
+def turns(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
+    """Conversations, cut at the turns in their RTTM files. The conversation stands for the speaker."""
+    listings = {listing.stem: listing for listing in folder.rglob("*.rttm")}
+    for clip in by_name(corpus, folder, files):
+        if not (listing := listings.get(Path(clip.path).stem)):
+            continue
+        seconds = stated_seconds(Path(clip.path)) or math.inf  # the survey reports an unreadable file
+        for line in listing.read_text(encoding="latin-1").splitlines():
+            onset, length = map(float, line.split()[3:5])
+            length = min(length, seconds - onset)
+            if length < SHORTEST_TURN_SECONDS:
+                continue
+            count = math.ceil(length / SPAN_SECONDS)
+            edges = [round(onset + length * index / count, 3) for index in range(count + 1)]
+            for start, end in pairwise(edges):
+                yield replace(clip, id=f"{clip.id}#{start:g}", start=start, end=end)
 
 
 def resd(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
@@ -117,7 +139,9 @@ LAYOUTS: dict[str, Layout] = {
     "commonvoice": commonvoice,
     "iemocap": iemocap,
     "meld": meld,
+    "sarawak": turns,
     "noise": sounds,
+    "sounds": sounds,
     "ambience": loops,
     "music": loops,
 }
