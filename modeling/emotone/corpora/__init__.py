@@ -6,6 +6,7 @@ with needs_extra("train", "Reading labelled data"):
     from emotone.corpora.builders import load_corpus
     from emotone.corpora.catalog import CORPORA, HELD_OUT, Corpus, burst_groups, shared_name
     from emotone.corpora.decoding import survey, waveforms
+    from emotone.corpora.layouts import listener_votes
     from emotone.corpora.protocols import PROTOCOLS, Fold, folds
     from emotone.corpora.source import DataSource, load_data
     from emotone.corpora.splits import make_splits, with_validation
@@ -26,6 +27,7 @@ __all__ = [
     "describe",
     "folds",
     "label_names",
+    "listener_votes",
     "load_corpus",
     "load_data",
     "make_splits",

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from emotone.audio.decoding import stated_seconds
-from emotone.corpora.catalog import Corpus, shared_name
+from emotone.corpora.catalog import CORPORA, Corpus, shared_name
 from emotone.corpora.cells import SEXES
 from emotone.corpora.clips import Clip
 from emotone.errors import EmotoneError
 
 SPAN_SECONDS = 4.0
 SHORTEST_TURN_SECONDS = 1.5
+VOTES = Path("processedResults", "tabulatedVotes.csv")
 MELD_PARTS = {
     "train": ("train", "train_splits"),
     "dev": ("validation", "dev_splits_complete"),
@@ -118,6 +119,22 @@ def meld(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
                 name = f"dia{row['Dialogue_ID']}_utt{row['Utterance_ID']}"
                 file, label = str(home / f"{name}.mp4"), shared_name(row["Emotion"])
                 yield Clip(f"meld/{name}-{part}", "meld", file, label, row["Speaker"], split=split)
+
+
+def listener_votes(folder: str | Path) -> dict[str, dict[str, float]]:
+    """What listeners heard in each clip of CREMA-D, from the sound alone: its id -> each label's share.
+
+    `folder` is a clone of CREMA-D.
+    """
+    corpus = CORPORA["cremad"]
+    labels = {code[0]: label for code, label in corpus.labels.items()}
+    votes = {}
+    for row in _rows(Path(folder).expanduser() / VOTES, {"", "fileName", *labels}):
+        if row[""].startswith("1"):  # the other rows are from listeners who saw the face
+            counts = {label: int(row[letter]) for letter, label in labels.items()}
+            name = corpus.renamed.get(row["fileName"], row["fileName"])
+            votes[f"cremad/{name}"] = {label: count / sum(counts.values()) for label, count in counts.items()}
+    return votes
 
 
 def _rows(
