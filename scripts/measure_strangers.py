@@ -1,7 +1,4 @@
-"""The yardstick's first two rows on every clip, quickly: python scripts/measure_strangers.py MODEL ROOT
-
-It goes through the feature cache, so a second hybrid on the same backbones takes seconds.
-"""
+"""The yardstick's first two rows on every clip: python scripts/measure_strangers.py MODEL ROOT"""
 
 from pathlib import Path
 from statistics import mean
@@ -9,16 +6,17 @@ from statistics import mean
 from emotone.cli import run
 from emotone.corpora import combine, load_corpus, restrict_labels
 from emotone.corpora.splits import readable
+from emotone.evaluation.classifier import Classifier, fastest_device
 from emotone.evaluation.predictions import Predictions, clip_frame
 from emotone.evaluation.yardstick_rows import best_of_four
 from emotone.evaluation.yardstick_sets import FOUR, STRANGERS
-from emotone.training import predict_clips
 
 
 def measure_strangers(model: str, root: Path) -> None:
     tables = [restrict_labels(combine(load_corpus(name, root / name).values()), FOUR) for name in STRANGERS]
     surveyed = readable(dict(zip(STRANGERS, tables, strict=True))).values()
-    scored = [Predictions.of(clip_frame(table), predict_clips(model, table)) for table in surveyed]
+    classifier = Classifier(model, fastest_device())
+    scored = [Predictions.of(clip_frame(table), classifier.guess_table(table)) for table in surveyed]
     recalls = ", ".join(f"{label} {mean(each.recalls()[label] for each in scored):.1%}" for label in FOUR)
     print(f"UA, best of four: {mean(map(best_of_four, scored)):.1%}. Recall: {recalls}")
 

@@ -76,9 +76,7 @@ def test_an_adaptation_recipe_is_compared_and_a_base_that_heard_the_test_is_call
 
 def test_choosing_on_validation_leaves_the_test_clips_unscored(folder):
     assert "only to choose" in compare(folder, "idles.yaml", "--split", "validation", output="choice")
-    assert len(list(folder.glob("choice/**/validation.npz"))) == 2 and not list(
-        folder.glob("choice/**/test.*")
-    )
+    assert (folder / "choice/idles/validation.csv").exists() and not list(folder.glob("choice/**/test.*"))
 
 
 def test_the_curve_trains_on_exactly_that_many_clips_and_tests_on_the_same_ones(folder):

@@ -60,7 +60,9 @@ def record(folder):
             for name in ("seteab", "hybrid", "adapted")
         }
         for name in ("seteab", "hybrid", "adapted/adapter"):
-            shutil.copytree(name, folder / Path(name).name, ignore=shutil.ignore_patterns("curves.png"))
+            shutil.copytree(
+                name, folder / Path(name).name, ignore=shutil.ignore_patterns("curves.png", "*.npz")
+            )
     (folder / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
 
 

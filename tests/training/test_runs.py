@@ -12,10 +12,10 @@ from emotone.corpora import column, combine, label_names, load_corpus, take
 from emotone.errors import EmotoneError
 from emotone.evaluation.heard import Heard
 from emotone.inference import load_model
-from emotone.training import predict_clips, synthesis, train
 from emotone.training import run as run_module
+from emotone.training import synthesis, train
 from emotone.training.finishing import calibrate
-from emotone.training.outputs import run_clips
+from emotone.training.outputs import run_checkpoint, run_clips
 from emotone.training.progress import Progress
 from emotone.training.run import build_model
 from emotone.training.selection import select
@@ -34,7 +34,7 @@ def test_a_run_learns_and_leaves_a_whole_model(learned):
     assert [epoch["epoch"] for epoch in record(learned)["history"]] == list(range(1, 11))
     assert {path.name for path in learned.iterdir()} == {
         *("config.json", "preprocessor_config.json", "model.safetensors", "model.onnx"),
-        *("recipe.yaml", "clips.csv", "run.json", "curves.png"),
+        *("recipe.yaml", "clips.csv", "run.json", "curves.png", "answers.npz"),
     }
     assert len({path.stat().st_mode for path in learned.iterdir()}) == 1
 
@@ -50,7 +50,8 @@ def test_the_command_trains_on_real_speech_and_recognizer_agrees(sample_data, tm
     assert "test: UA" in result.stdout
 
     clips = take(load_corpus("cremad", sample_data / "cremad")["train"], range(0, 140, 10))
-    labels, probabilities = predict_clips(tmp_path, clips)
+    config, outputs = run_checkpoint(tmp_path, clips)
+    labels, probabilities = config.labels, outputs.logits.softmax(-1)
     predictions = Recognizer(tmp_path).predict([audio["path"] for audio in column(clips, "audio")])
     scores = [[prediction.scores[label] for label in labels] for prediction in predictions]
     np.testing.assert_allclose(scores, probabilities, atol=1e-3)

@@ -1,5 +1,6 @@
 """The model under test: one of ours, or any audio classifier that transformers can load."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +13,19 @@ from rich.console import Console
 from rich.progress import track
 
 from emotone.audio import SAMPLING_RATE, Recording, Waveform
-from emotone.corpora import waveforms
+from emotone.corpora import column, take, waveforms
 from emotone.errors import EmotoneError
 from emotone.evaluation.predictions import Guesses
 from emotone.evaluation.records import read_json
+from emotone.export.metadata import checkpoint_metadata
+from emotone.files import atomic
 from emotone.inference import NO_VOICE, Prediction, Recognizer, checkpoint_path, locate
 from emotone.inference.checkpoints import CONFIG, Model, read_config
 from emotone.inference.inputs import predict_all, unwrap
 from emotone.inference.scoring import Scored, Scorer
 from emotone.inference.windows import Job
 
+ANSWERS = "answers.npz"
 SHORTEST_INPUT = SAMPLING_RATE // 4  # Wav2Vec2 and its kin fail on a few hundred samples
 
 
@@ -90,6 +94,32 @@ class Classifier:
         return ForeignEngine(
             self.folder if Path(self.model).expanduser().is_dir() else self.model, self.device
         )
+
+
+def fastest_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def run_guesses(run: Path, table: Dataset) -> Guesses:
+    """A run's answers for surveyed clips. Its folder keeps them by the audio, so no clip is scored twice."""
+    model, digests = json.dumps(checkpoint_metadata(run)), column(table, "digest")
+    labels: list[str] = []
+    answers: dict[str, Any] = {}
+    if (run / ANSWERS).exists():
+        with np.load(run / ANSWERS) as saved:
+            if str(saved["model"]) == model:
+                labels = saved["labels"].tolist()
+                answers = dict(zip(saved["digests"].tolist(), saved["probabilities"], strict=True))
+    if missing := {digest: row for row, digest in enumerate(digests) if digest not in answers}:
+        labels, probabilities = Classifier(run, fastest_device()).guess_table(take(table, missing.values()))
+        answers.update(zip(missing, probabilities, strict=True))
+        with atomic(run / ANSWERS) as draft:
+            np.savez(
+                draft, model=model, labels=labels, digests=list(answers), probabilities=list(answers.values())
+            )
+    return labels, np.array([answers[digest] for digest in digests])
 
 
 class ForeignEngine:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,13 @@ from datasets import DatasetDict
 
 from emotone.corpora import Fold, column, label_names, why_optimistic
 from emotone.corpora.notices import notify
+from emotone.evaluation.classifier import run_guesses
 from emotone.evaluation.cost import cost
 from emotone.evaluation.heard import Heard
-from emotone.evaluation.predictions import Guesses, Predictions, clip_frame, remembered
+from emotone.evaluation.predictions import Guesses, Predictions, clip_frame
 from emotone.evaluation.records import claim, fingerprint, read_json
 from emotone.inference import load_model
-from emotone.training import Recipe, predict_clips, train
+from emotone.training import Recipe, train
 
 FOLD_METRICS = ["ua", "wa", "macro_f1"]
 
@@ -79,8 +79,7 @@ def run_trial(recipe: Recipe, folds: Sequence[Fold], output: Path, split: str = 
         )
         runs.append(read_json(run / "run.json"))
         table = fold[split]
-        guesses = remembered(run / f"{split}.npz", fingerprint(table), partial(predict_clips, run, table))
-        tests.update(fold_tests(fold, split, guesses))
+        tests.update(fold_tests(fold, split, run_guesses(run, table)))
         if leaked := int(Heard.by(run).mask(table, validation_counts=split == "test").sum()):
             caveats.append(
                 f"{fold.name}: {leaked} of the {len(table)} scored clips also trained the model, its "

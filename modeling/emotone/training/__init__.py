@@ -5,7 +5,6 @@ from emotone.errors import needs_extra
 with needs_extra("train", "Training"):
     from emotone.training.lora import add_lora, load_adapter
     from emotone.training.machine import is_main_process
-    from emotone.training.outputs import predict_clips
     from emotone.training.recipe import Recipe, load_recipe
     from emotone.training.run import train
     from emotone.training.trainer import EmotionTrainer
@@ -17,6 +16,5 @@ __all__ = [
     "is_main_process",
     "load_adapter",
     "load_recipe",
-    "predict_clips",
     "train",
 ]

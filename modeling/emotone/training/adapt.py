@@ -10,6 +10,7 @@ from datasets import Dataset
 from emotone.corpora import label_names, take, why_optimistic
 from emotone.corpora.notices import some
 from emotone.errors import EmotoneError
+from emotone.evaluation.classifier import Classifier, fastest_device, run_guesses
 from emotone.evaluation.heard import Heard
 from emotone.evaluation.labels import match_labels
 from emotone.evaluation.predictions import Predictions, clip_frame
@@ -21,7 +22,6 @@ from emotone.inference.checkpoints import read_config
 from emotone.models import HybridConfig
 from emotone.publishing.card_results import ADAPTATION_ROWS
 from emotone.training.machine import is_main_process
-from emotone.training.outputs import predict_clips
 from emotone.training.recipe import Recipe, load_recipe
 from emotone.training.run import train
 
@@ -71,13 +71,15 @@ def before_and_after(recipe: Recipe, splits: Mapping[str, Dataset], run: Path) -
     if heard := int(Heard.by(base).mask(table).sum()):
         caveats.append(f"Both scores are optimistic: the base was trained on {heard} of these clips.")
 
-    after = Predictions.of(clip_frame(table), predict_clips(run, table))
+    after = Predictions.of(clip_frame(table), run_guesses(run, table))
     caveats += interval_caveats(after)
     names = _in_our_words(read_config(base)["labels"], after.classes)
     common = [label for label in after.classes if label in names.values() and label != NO_VOICE]
     report = {"split": split, "after": _scores(after), "before_in_common": None, "after_in_common": None}
     if len(common) > 1:
-        before = Predictions.of(after.clips, predict_clips(base, table), names)
+        shared = take(table, np.flatnonzero(np.isin(label_names(table), common)))
+        guesses = Classifier(base, fastest_device()).guess_table(shared)
+        before = Predictions.of(clip_frame(shared), guesses, names)
         report["before_in_common"] = _scores(before.among(common))
         report["after_in_common"] = _scores(after.among(common))
     else:

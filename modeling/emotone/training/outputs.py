@@ -42,9 +42,3 @@ def run_checkpoint(checkpoint: str | Path, table: Dataset) -> tuple[Any, Outputs
     model = model.to("cuda" if torch.cuda.is_available() else "cpu")
     cache = FeatureCache(model, extractor, uses_bfloat16("auto", model.device))
     return model.config, run_clips(model, CachedClips(table, model.config.emotions, cache))
-
-
-def predict_clips(checkpoint: str | Path, table: Dataset) -> tuple[list[str], np.ndarray]:
-    """The checkpoint's labels, and their probabilities for each row."""
-    config, outputs = run_checkpoint(checkpoint, table)
-    return config.labels, outputs.logits.softmax(-1).numpy()

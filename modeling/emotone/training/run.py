@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from accelerate import PartialState
 from datasets import Dataset
 from pydantic import TypeAdapter, ValidationError
@@ -15,10 +14,13 @@ from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArgumen
 from transformers.utils.logging import disable_progress_bar
 
 from emotone.corpora import column, describe
+from emotone.corpora.notices import notify
 from emotone.errors import EmotoneError
-from emotone.evaluation.metrics import score
+from emotone.evaluation.classifier import run_guesses
 from emotone.evaluation.plots import plot_curves
+from emotone.evaluation.predictions import Predictions, clip_frame
 from emotone.export import export_onnx
+from emotone.inference.checkpoints import GRAPH
 from emotone.models import FAMILIES, MelForAudioClassification
 from emotone.publishing import check_access, publish_model
 from emotone.training.base_model import start_from_base
@@ -27,7 +29,6 @@ from emotone.training.distillation import teacher_targets
 from emotone.training.finishing import average_weights, calibrate
 from emotone.training.folder import RunFolder, writing_weights
 from emotone.training.lora import merge_lora
-from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress, history
 from emotone.training.recipe import Recipe, Source
 from emotone.training.resuming import Checkpoints, saving_only_what_trains
@@ -144,15 +145,9 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
     # Early epochs would drag a short run's mean down.
     if (averaged := min(recipe.average_epochs, int(trainer.args.num_train_epochs) // 2)) > 1:
         average_weights(model, folder.checkpoints()[-averaged:])
-    held_out = {
-        split: CachedClips(splits[split], trainer.emotions, trainer.cache)
-        for split in ("validation", "test")
-        if split in splits and (split == "validation" or recipe.score_test)
-    }
-    calibrating = held_out["validation"]
-    if recipe.anchor and recipe.anchor.degraded:
-        copies = {recipe.anchor.corpus: Source(degraded=recipe.anchor.degraded)}
-        calibrating = CachedClips(splits["validation"], trainer.emotions, trainer.cache, copies)
+    anchor = recipe.anchor
+    copies = {anchor.corpus: Source(degraded=anchor.degraded)} if anchor and anchor.degraded else None
+    calibrating = CachedClips(splits["validation"], trainer.emotions, trainer.cache, copies)
     calibrate(model, calibrating, recipe)
     with writing_weights(folder.path):
         if recipe.lora:
@@ -160,7 +155,8 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         model.save_pretrained(folder.path)
     extractor.save_pretrained(folder.path)  # type: ignore[union-attr]
     if isinstance(model, MelForAudioClassification):
-        export_onnx(folder.path, folder.path / "model.onnx")
+        _export(folder.path)
+    scored = ["validation", "test"] if recipe.score_test and "test" in splits else ["validation"]
     epochs = history(trainer.state)
     plot_curves(epochs, folder.path / "curves.png")
     folder.finish(
@@ -172,18 +168,28 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
             "data": summary,
             "epochs": len(epochs),
             "seconds": round(sum(epoch.get("seconds", 0) for epoch in epochs)),
-            **{split: _metrics(model, clips) for split, clips in held_out.items()},
+            **{split: _metrics(folder.path, splits[split]) for split in scored},
             "history": epochs,
         }
     )
 
 
-def _metrics(model: Any, clips: CachedClips) -> dict[str, Any]:
-    probabilities = run_clips(model, clips).logits.softmax(-1).numpy()
-    metrics: dict[str, Any] = score(clips.targets, probabilities)
-    corpora = np.array([clip.corpus for clip in clips.clips])
-    if len(names := np.unique(corpora)) > 1:
-        metrics["by_corpus"] = {
-            str(name): score(clips.targets[corpora == name], probabilities[corpora == name]) for name in names
-        }
+def _export(run: Path) -> None:
+    graph = run / GRAPH
+    graph.unlink(missing_ok=True)  # an interrupted finish may have left one
+    try:
+        export_onnx(run, graph)
+    except Exception as error:  # torch's exporter changes between releases, and raises errors of any kind
+        notify(
+            f"The model is trained, but has no {GRAPH}, so it runs only with emotone[torch]. To try again, "
+            f"run `emotone export {run} --output {graph}`. The cause: {error}"
+        )
+
+
+def _metrics(run: Path, table: Dataset) -> dict[str, Any]:
+    """The scores of the saved model, as `emotone predict` runs it."""
+    predictions = Predictions.of(clip_frame(table), run_guesses(run, table))
+    metrics: dict[str, Any] = predictions.scores()
+    if len(corpora := predictions.by("corpus")) > 1:
+        metrics["by_corpus"] = {name: part.scores() for name, part in corpora.items()}
     return metrics
