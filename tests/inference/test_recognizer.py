@@ -12,6 +12,7 @@ import torch
 
 from emotone import EmotoneError, Recognizer
 from emotone.inference import cores, load_model
+from emotone.models.hybrid_kernels import cpu_runs_bfloat16
 from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, at_rate, babble, silence, write_wav
 from tests.export.tiny import edit_json
 
@@ -114,6 +115,7 @@ def test_int8_hybrid_is_close_and_ignores_its_batch(hybrid):
     assert alone.scores == int8.predict(CLIPS[:4], RATE)[0].scores
 
 
+@pytest.mark.skipif(not cpu_runs_bfloat16(), reason="this processor has no bfloat16")
 def test_bfloat16_is_close_to_float32_and_is_not_float32(hybrid):
     rounded, exact = (Recognizer(hybrid, bfloat16=half).predict(SPEECH_FILE) for half in (True, False))
     assert rounded.scores == close(exact, 0.05) and rounded.scores != exact.scores

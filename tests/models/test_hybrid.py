@@ -12,6 +12,7 @@ from transformers import Wav2Vec2Model, WhisperFeatureExtractor, WhisperModel
 
 from emotone.models import HybridConfig, HybridFeatureExtractor, HybridForAudioClassification
 from emotone.models.hybrid_fusion import MultiScaleTemporalTransformer, Standardiser
+from emotone.models.hybrid_kernels import cpu_runs_int8
 from tests.tiny_hybrid import jitter, save_backbones, tiny_hybrid
 
 LARGE_STYLE = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
@@ -141,7 +142,7 @@ def test_low_precision_stays_close_and_ignores_the_batch(backbones, trainable):
     torch.testing.assert_close(
         run(model, extractor, clips[1:2]).logits.exp()[0], rounded[1], atol=1e-3, rtol=0
     )
-    if torch.cpu._is_vnni_supported():
+    if cpu_runs_int8():
         assert (rounded - exact).abs().max() > 1e-5
 
 

@@ -1,5 +1,6 @@
 """Running a model on torch, in batches of like length."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from emotone.audio import SAMPLING_RATE, Waveform
 from emotone.errors import EmotoneError
 from emotone.inference.scoring import Scored
+from emotone.models.hybrid_kernels import cpu_runs_bfloat16
 
 # Seconds in one batch, and the share of it that may be padding. A CPU pays for padding; a GPU for launches.
 CPU_BATCH, GPU_BATCH = (20, 0.05), (240, 0.5)
@@ -16,7 +18,8 @@ CPU_BATCH, GPU_BATCH = (20, 0.05), (240, 0.5)
 
 class TorchEngine:
     def __init__(self, model: Any, extractor: Any, batched: bool = True, bfloat16: bool = False) -> None:
-        self.model, self.extractor, self._batched, self._bfloat16 = model, extractor, batched, bfloat16
+        self.model, self.extractor, self._batched = model, extractor, batched
+        self._bfloat16 = bfloat16 and runs_bfloat16(model.device)
 
     def __call__(self, waveforms: Sequence[Waveform]) -> list[Scored]:
         results: dict[int, Scored] = {}
@@ -47,6 +50,14 @@ class TorchEngine:
             rows.append(row)
         if rows:
             yield rows
+
+
+def runs_bfloat16(device: torch.device) -> bool:
+    """Whether a request for bfloat16 can be met. If not, the user is told, and float32 gives the answer."""
+    if device.type == "cpu" and not cpu_runs_bfloat16():
+        logging.getLogger(__name__).warning("This processor has no bfloat16, so float32 is used instead.")
+        return False
+    return True
 
 
 def prepare(model: Any, int8: bool = False) -> None:

@@ -3,6 +3,7 @@
 Everything is time-major: (batch, frames, channels).
 """
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -71,7 +72,8 @@ class PackedKernels(Kernels):
 
     @staticmethod
     def dtype() -> torch.dtype:
-        return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+        asked = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+        return torch.bfloat16 if asked and cpu_runs_bfloat16() else torch.float32
 
     def product(self, inputs: Tensor, weight: Tensor, bias: Tensor, gelu: bool) -> Tensor:
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight[0], bias, *_activation(gelu))
@@ -127,7 +129,7 @@ class Int8Kernels(PackedKernels):
 
     @staticmethod
     def dtype() -> torch.dtype:
-        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        return torch.bfloat16 if cpu_has_fast_bfloat16() else torch.float32
 
     def group_clips(self, samples: Tensor) -> list[list[int]]:
         return [[clip] for clip in range(len(samples))]  # a mean must not span clips
@@ -156,7 +158,25 @@ def inference_kernels(weight: Tensor, int8: bool = False) -> Kernels:
     """The fastest kernels for a module that holds this weight."""
     if not (weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()):
         return Kernels()
-    return Int8Kernels() if int8 and torch.cpu._is_vnni_supported() else PackedKernels()
+    return Int8Kernels() if int8 and cpu_runs_int8() else PackedKernels()
+
+
+@cache
+def cpu_runs_bfloat16() -> bool:
+    """oneDNN is asked, and not the processor, because `ONEDNN_MAX_CPU_ISA` can hold it to less."""
+    return bool(torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def cpu_has_fast_bfloat16() -> bool:
+    """Plain AVX-512 emulates it, more slowly than float32."""
+    return cpu_runs_bfloat16() and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+@cache
+def cpu_runs_int8() -> bool:
+    """Where oneDNN does not use VNNI, its sums of two products saturate, with no error."""
+    largest = torch.full((64, 64), 127, dtype=torch.int8)
+    return bool(torch.cpu._is_vnni_supported() and torch._int_mm(largest, largest).eq(64 * 127**2).all())
 
 
 def _quantise(rows: Tensor) -> tuple[Tensor, Tensor]:

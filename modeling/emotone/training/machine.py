@@ -6,16 +6,19 @@ import platform
 
 import torch
 
+from emotone.inference.torch_engine import runs_bfloat16
+from emotone.models.hybrid_kernels import cpu_has_fast_bfloat16
+
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:
     """`auto` takes bfloat16 where the hardware has it, and float32 where it would be emulated."""
     if precision != "auto":
-        return precision == "bfloat16"
+        return precision == "bfloat16" and runs_bfloat16(device)
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and cpu_has_fast_bfloat16()
 
 
 def tune_process(runs_backbones: bool) -> None:
