@@ -13,6 +13,7 @@ from emotone.corpora import (
     DataSource,
     burst_groups,
     column,
+    listener_votes,
     load_corpus,
     load_data,
     survey,
@@ -64,6 +65,17 @@ def test_cremad_mends_its_misnamed_file_and_knows_its_actors(sample_data):
         ("savee", "AudioData/JE/sa03.wav", ("sad", "JE", "male")),
         ("savee", "KL_su11.wav", ("surprise", "KL", "male")),
         ("speechocean", "WAVE/SPEAKER0096/000960052.WAV", ("neutral", "0096", None)),
+        ("ysed", "angry/a5-03-1-02-49.wav", ("angry", "02-49", None)),
+        ("ysed", "fearful/f2-01-01-01-20.wav", ("fear", "01-20", None)),
+        ("banglaser", "Actor 02/03-01-01-01-03-01-02.wav", ("happy", "02", "female")),
+        ("banglaser", "01-01-04-02-03-01-15.wav", ("surprise", "15", "male")),
+        ("javanese", "dataset/07-03-06_02.wav", ("angry", "07", None)),
+        ("indowave", "Actor_04/04-05-02-01.wav", ("disappointed", "04", None)),
+        ("emotale", "wav/EN_004_B_5.wav", ("boredom", "004", "male")),
+        ("lithuanian", "EMOdb/10 Zmogus/10 Pyktis/10 Pyktis_01.wav", ("angry", "10", None)),
+        ("lithuanian", "EMOdb/5 Zmogus/5 Neutrali/5 Neutrali _07.wav", ("neutral", "5", None)),
+        ("pansori", "data/7J20/6-dSw/7J20-6-dSw-0012.flac", ("neutral", "7J20", None)),
+        ("ami", "tests/data/trñ00.wav", ("neutral", "trñ00", None)),
         ("noise", "001 - Dog bark/1-100032-A.ogg", ("no_voice", "dog bark", None)),
     ],
 )
@@ -135,6 +147,65 @@ def test_sounds_are_cut_into_spans_and_leave_voices_out(tmp_path):
     assert column(load_corpus("noise", tmp_path / "esc")["train"], "speaker") == ["rain"]
 
 
+def test_sounds_have_one_kind_for_an_animal_and_no_voices_or_other_licences(tmp_path):
+    kinds = {"bees": "bee", "duck_quack_02": "duck", "node_dug_ice": "dig", "puppy_bark": "dog"}
+    unwanted = ["duck_quack_01", "laugh_evil_01", "node_dug.1", "node_step_wood.1", "whistle", "yak"]
+    write_wavs(tmp_path, [f"sounds/sounds_{name}.ogg" for name in (*kinds, *unwanted)])
+    assert column(load_corpus("sounds", tmp_path)["train"], "speaker") == list(kinds.values())
+
+
+def test_the_two_breton_corpora_share_a_download_and_no_clip(tmp_path):
+    talk = "Becedia_Komzoù-brezhoneg/30df215903f8131cbd9a714fb5d3c799_0000490_0014771.mp3"
+    chess = "Brendan-Budok_Durand-Le-Ludec/ccf0497c74f6f47ea79caea9a105e694_0335810_0343979.mp3"
+    write_wavs(tmp_path / "audio_text", [talk, chess, "Kelaouenn_Brezhoneg/0a1b_0000000_0001000.mp3"])
+    for name, path in (("breton-talk", talk), ("breton-chess", chess)):
+        files = [audio["path"] for audio in column(load_corpus(name, tmp_path)["train"], "audio")]
+        assert files == [str(tmp_path / "audio_text" / path)]
+
+
+def test_sarawak_cuts_its_turns_into_short_spans_and_ignores_its_experiments(tmp_path):
+    name = "SM_FF_INTRO_001"
+    for home, turns in ((tmp_path, [(0, 1), (1, 6), (8, 5)]), (tmp_path / "Model/test_set", [(0, 2)])):
+        write_wavs(home / "wav", [f"{name}.wav"], seconds=10)
+        (home / "rttm").mkdir()
+        lines = [f"SPEAKER {name} 1 {onset} {length} <NA> <NA> S1 <NA>\n" for onset, length in turns]
+        (home / f"rttm/{name}.rttm").write_text("".join(lines) + "\n")
+    table = load_corpus("sarawak", tmp_path)["train"]
+    assert rows(table, "speaker", "start", "end") == [(name, 1, 4), (name, 4, 7), (name, 8, 10)]
+    (tmp_path / f"rttm/{name}.rttm").write_text("SPEAKER\n")
+    with pytest.raises(EmotoneError, match=rf"{name}\.rttm cannot be read.*Restore it"):
+        load_corpus("sarawak", tmp_path)
+
+
+def test_siminchik_pools_its_splits_and_names_their_speakers(tmp_path):
+    for number, (split, speaker) in enumerate((("train", "ANA"), ("valid", "LUZ"))):
+        write_wavs(
+            tmp_path, [f"{home}/quechua{number}.wav" for home in ("all_files", f"que_spa_clean/{split}/wav")]
+        )
+        (tmp_path / f"que_spa_clean/{split}/txt").mkdir()
+        (tmp_path / f"que_spa_clean/{split}/txt/segments").write_text(
+            f"wav/quechua{number}.wav {speaker} 0.0 1.9\n"
+        )
+    table = load_corpus("siminchik", tmp_path)["train"]
+    assert rows(table, "id", "speaker") == [("siminchik/quechua0", "ANA"), ("siminchik/quechua1", "LUZ")]
+
+
+def test_votes_come_from_the_listeners_who_had_the_sound_alone(tmp_path):
+    with pytest.raises(EmotoneError, match=r"tabulatedVotes\.csv cannot be read"):
+        listener_votes(tmp_path)
+    (tmp_path / "processedResults").mkdir()
+    (tmp_path / "processedResults/tabulatedVotes.csv").write_text(
+        '"","A","D","F","H","N","S","fileName"\n'
+        '"103234",0,0,2,0,5,3,"1040_ITH_SAD_XX"\n'
+        '"203234",0,0,0,0,8,2,"1040_ITH_SAD_XX"\n'
+    )
+    [clip] = column(
+        load_corpus("cremad", write_wavs(tmp_path, ["AudioWAV/1040_ITH_SAD_X.wav"]))["train"], "id"
+    )
+    shares = {"angry": 0, "disgust": 0, "fear": 0.2, "happy": 0, "neutral": 0.5, "sad": 0.3}
+    assert listener_votes(tmp_path) == {clip: shares}
+
+
 def test_a_faulty_copy_has_each_fault_named(tmp_path, capsys):
     names = [f"03-01-0{emotion}-01-01-01-0{actor}.wav" for actor in (1, 2) for emotion in (1, 3, 4)]
     write_wavs(
@@ -191,7 +262,7 @@ def test_the_burst_map_takes_all_of_emogator_to_all_of_shemo():
 
 def test_the_held_out_speakers_never_change():
     digest = hashlib.sha256(json.dumps(HELD_OUT, sort_keys=True).encode()).hexdigest()
-    assert digest[:16] == "448e61611a034b88"
+    assert digest[:16] == "a7f72fc947b20011"
     assert set(HELD_OUT) == {name for name, corpus in CORPORA.items() if corpus.in_shipped_weights}
     assert all(not set(sides["test"]) & set(sides["validation"]) for sides in HELD_OUT.values())
     assert Counter(actor in CORPORA["cremad"].female for actor in HELD_OUT["cremad"]["test"]) == {

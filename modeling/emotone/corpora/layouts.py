@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +18,7 @@ from emotone.errors import EmotoneError
 
 SPAN_SECONDS = 4.0
 SHORTEST_TURN_SECONDS = 1.5
+RESTORE = "Restore it from the official download."
 VOTES = Path("processedResults", "tabulatedVotes.csv")
 MELD_PARTS = {
     "train": ("train", "train_splits"),
@@ -63,22 +65,29 @@ def loops(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
             yield clip
 
 
-def turns(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
-    """Conversations, cut at the turns in their RTTM files. The conversation stands for the speaker."""
-    listings = {listing.stem: listing for listing in folder.rglob("*.rttm")}
-    for clip in by_name(corpus, folder, files):
-        if not (listing := listings.get(Path(clip.path).stem)):
-            continue
+def sarawak(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
+    """Conversations, cut into equal parts of their turns. The conversation stands for the speaker."""
+    # Deeper folders hold copies, made for its authors' experiments.
+    home = min(folder.rglob("rttm"), key=lambda path: len(path.parts), default=folder).parent
+    for clip in by_name(corpus, folder, [file for file in files if file.parent == home / "wav"]):
         seconds = stated_seconds(Path(clip.path)) or math.inf  # the survey reports an unreadable file
-        for line in listing.read_text(encoding="latin-1").splitlines():
-            onset, length = map(float, line.split()[3:5])
-            length = min(length, seconds - onset)
-            if length < SHORTEST_TURN_SECONDS:
+        for onset, stated in _turns(home / "rttm" / f"{clip.speaker}.rttm"):
+            if (length := min(stated, seconds - onset)) < SHORTEST_TURN_SECONDS:
                 continue
             count = math.ceil(length / SPAN_SECONDS)
             edges = [round(onset + length * index / count, 3) for index in range(count + 1)]
             for start, end in pairwise(edges):
                 yield replace(clip, id=f"{clip.id}#{start:g}", start=start, end=end)
+
+
+def siminchik(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
+    """Its splits are for translation, and share speakers, so they are pooled."""
+    for listing in sorted(folder.rglob("que_spa_clean/*/txt/segments")):
+        with _reading(listing):
+            excerpts = [line.split() for line in listing.read_text(encoding="utf-8").splitlines()]
+            for name, speaker, *_ in filter(None, excerpts):
+                file = listing.parents[3] / "all_files" / Path(name).name
+                yield Clip(f"siminchik/{file.stem}", "siminchik", str(file), "neutral", speaker)
 
 
 def resd(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
@@ -132,23 +141,34 @@ def listener_votes(folder: str | Path) -> dict[str, dict[str, float]]:
     for row in _rows(Path(folder).expanduser() / VOTES, {"", "fileName", *labels}):
         if row[""].startswith("1"):  # the other rows are from listeners who saw the face
             counts = {label: int(row[letter]) for letter, label in labels.items()}
-            name = corpus.renamed.get(row["fileName"], row["fileName"])
-            votes[f"cremad/{name}"] = {label: count / sum(counts.values()) for label, count in counts.items()}
+            total = sum(counts.values())
+            votes[f"cremad/{row['fileName']}"] = {label: count / total for label, count in counts.items()}
     return votes
+
+
+def _turns(listing: Path) -> list[tuple[float, float]]:
+    """The onset and the length of each turn in an RTTM file."""
+    with _reading(listing):
+        lines = [line.split() for line in listing.read_text(encoding="latin-1").splitlines()]
+        return [(float(onset), float(length)) for _, _, _, onset, length, *_ in filter(None, lines)]
 
 
 def _rows(
     listing: Path, columns: set[str], encoding: str = "utf-8-sig", **dialect: Any
 ) -> list[dict[str, str]]:
-    cure = "Restore it from the official download."
+    with _reading(listing), listing.open(encoding=encoding, newline="") as lines:
+        reader = csv.DictReader(lines, restval="", **dialect)
+        if absent := columns - set(reader.fieldnames or ()):
+            raise EmotoneError(f"{listing} has no column {', '.join(sorted(absent))}. {RESTORE}")
+        return list(reader)
+
+
+@contextmanager
+def _reading(listing: Path) -> Iterator[None]:
     try:
-        with listing.open(encoding=encoding, newline="") as lines:
-            reader = csv.DictReader(lines, restval="", **dialect)
-            if absent := columns - set(reader.fieldnames or ()):
-                raise EmotoneError(f"{listing} has no column {', '.join(sorted(absent))}. {cure}")
-            return list(reader)
-    except (OSError, UnicodeDecodeError, csv.Error) as error:
-        raise EmotoneError(f"{listing} cannot be read ({error}). {cure}") from error
+        yield
+    except (OSError, ValueError, csv.Error) as error:
+        raise EmotoneError(f"{listing} cannot be read ({error}). {RESTORE}") from error
 
 
 LAYOUTS: dict[str, Layout] = {
@@ -156,7 +176,8 @@ LAYOUTS: dict[str, Layout] = {
     "commonvoice": commonvoice,
     "iemocap": iemocap,
     "meld": meld,
-    "sarawak": turns,
+    "sarawak": sarawak,
+    "siminchik": siminchik,
     "noise": sounds,
     "sounds": sounds,
     "ambience": loops,
