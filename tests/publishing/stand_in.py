@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote, urlparse
 TOKEN = "hf_stand_in_token"
 LARGE = (".safetensors", ".onnx", ".parquet")
 LICENCES = ["apache-2.0", "mit", "cc-by-4.0", "other"]
+REVISION = r"(?P<revision>[\w.]+)"
 REPO = r"(?P<name>[\w.-]+/[\w.-]+?)"
 
 
@@ -20,6 +21,8 @@ class Repository:
     private: bool
     files: dict = field(default_factory=dict)
     commits: int = 0
+    history: dict = field(default_factory=dict)  # the files of each commit, by its hash
+    tags: dict = field(default_factory=dict)
 
     @property
     def sha(self):
@@ -37,6 +40,8 @@ def oid(name, data):
 class Hub(ThreadingHTTPServer):
     """`faults` maps an action's name to an HTTP status, or to "drop" to cut the connection."""
 
+    reason = "Not now."
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -52,10 +57,10 @@ class Handler(BaseHTTPRequestHandler):
         (rf"POST /api/\w+/{REPO}/commit/main", "commit"),
         (rf"POST /(?:datasets/)?{REPO}\.git/info/lfs/objects/batch", "batch"),
         (r"PUT /blobs/(?P<digest>\w+)", "store"),
-        (rf"GET /api/\w+/{REPO}/tree/\w+(?:/(?P<folder>.*))?", "tree"),
+        (rf"GET /api/\w+/{REPO}/tree/{REVISION}(?:/(?P<folder>.*))?", "tree"),
         (rf"POST /api/\w+/{REPO}/paths-info/\w+", "paths"),
-        (rf"GET /api/\w+/{REPO}(?:/revision/\w+)?", "info"),
-        (rf"(?:GET|HEAD) /(?:datasets/)?{REPO}/resolve/\w+/(?P<file>.+)", "resolve"),
+        (rf"GET /api/\w+/{REPO}(?:/revision/(?P<revision>.+))?", "info"),
+        (rf"(?:GET|HEAD) /(?:datasets/)?{REPO}/resolve/{REVISION}/(?P<file>.+)", "resolve"),
     )
 
     def route(self):
@@ -71,14 +76,19 @@ class Handler(BaseHTTPRequestHandler):
     def act(self, action, arguments):
         self.server.actions.append(action)
         if fault := self.server.faults.get(action):
-            return None if fault == "drop" else self.reply({"error": "Not now."}, fault)
-        if action != "store" and self.headers.get("Authorization") != f"Bearer {TOKEN}":
-            return self.reply({"error": "Invalid credentials."}, 401)
+            return None if fault == "drop" else self.reply({"error": self.server.reason}, fault)
+        if action not in ("store", "validate") and self.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return self.reply({}, 401, {"X-Error-Message": "Invalid credentials in Authorization header"})
         if "name" in arguments:
             self.name = arguments.pop("name")
             if self.name not in self.server.repositories:
                 return self.reply({}, 404, {"X-Error-Code": "RepoNotFound"})
             self.repository = self.server.repositories[self.name]
+        if (revision := arguments.pop("revision", None)) and revision not in ("main", self.repository.sha):
+            files = self.repository.history.get(self.repository.tags.get(revision, revision))
+            if files is None:
+                return self.reply({}, 404, {"X-Error-Code": "RevisionNotFound"})
+            self.repository = Repository(self.repository.private, files)
         getattr(self, action)(**arguments)
 
     def reply(self, content, status=200, headers=None):
@@ -140,6 +150,7 @@ class Handler(BaseHTTPRequestHandler):
                 del self.repository.files[change["path"]]
         self.repository.commits += 1
         sha = self.repository.sha
+        self.repository.history[sha] = dict(self.repository.files)
         self.reply({"commitOid": sha, "commitUrl": f"{self.server.url}/{self.name}/commit/{sha}"})
 
     def info(self):

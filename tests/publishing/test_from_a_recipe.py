@@ -7,6 +7,7 @@ from emotone.corpora import DataSource, load_data, make_splits
 from emotone.errors import EmotoneError
 from emotone.training import load_recipe, train
 from emotone.training.adapt import adapt, adaptation_recipe
+from tests.publishing.stand_in import TOKEN, Repository
 from tests.training.conftest import calls  # noqa: F401
 
 NAME = "org/calls"
@@ -18,13 +19,15 @@ def test_a_run_publishes_itself_and_a_failed_upload_costs_no_training(hub, calls
     hub.faults["commit"] = "drop"
     with pytest.raises(EmotoneError, match="Run the same command again"):
         train(recipe, splits, tmp_path / "run")
+    assert hub.repositories[NAME].private
     trained = (tmp_path / "run" / "model.safetensors").stat().st_mtime_ns
     hub.faults.clear()
-    run = train(recipe, splits, tmp_path / "run")
+    hub.repositories[NAME].private = False
+    run = train(recipe.model_copy(update={"public": True}), splits, tmp_path / "run")
     assert (run / "model.safetensors").stat().st_mtime_ns == trained
 
     repository = hub.repositories[NAME]
-    assert repository.private and repository.commits == 1
+    assert repository.commits == 1
     results = ModelCard(repository.files["README.md"].decode()).data.eval_results
     assert results[0].metric_value == round(100 * json.loads((run / "run.json").read_text())["test"]["ua"], 1)
     for secret in (calls.parent.name, tmp_path.name):
@@ -37,8 +40,20 @@ def test_an_adapted_model_is_published_with_its_score_before_and_after(hub, call
     assert "after, on all labels" in hub.repositories[NAME].files["README.md"].decode()
 
 
-def test_a_missing_token_stops_the_run_before_it_trains(hub, calls, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.delenv("HF_TOKEN")
-    with pytest.raises(EmotoneError, match="needs a Hub token"):
+@pytest.mark.parametrize(
+    ("token", "message"),
+    [("", "needs a Hub token"), ("hf_wrong", "hf auth login"), (TOKEN, r"is public.*public=true")],
+)
+def test_a_bad_token_or_a_public_repository_stops_the_run_before_it_trains(
+    hub,
+    calls,  # noqa: F811
+    tmp_path,
+    monkeypatch,
+    token,
+    message,
+):
+    hub.repositories[NAME] = Repository(private=False)
+    monkeypatch.setenv("HF_TOKEN", token)
+    with pytest.raises(EmotoneError, match=message):
         train(load_recipe("seteab-r4", RECIPE), make_splits(load_data(DataSource(calls))), tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -10,10 +10,10 @@ from emotone import Recognizer
 from emotone.cli import app
 from emotone.errors import EmotoneError
 from emotone.export.parity import probe_clips
-from emotone.publishing import publish_model
+from emotone.publishing import publish_adapter, publish_model
 from tests.export.tiny import edit_json, mel_checkpoint
 from tests.publishing.conftest import add_records
-from tests.publishing.stand_in import TOKEN, Repository
+from tests.publishing.stand_in import TOKEN, Handler, Repository
 from tests.tiny_hybrid import save_tiny_hybrid
 
 NAME = "org/model"
@@ -97,6 +97,46 @@ def test_public_applies_only_to_a_new_repository(hub, run):
     assert b"license: mit" in hub.repositories[NAME].files["README.md"]
 
 
+def test_a_repository_that_is_already_public_must_be_asked_for(hub, run):
+    repository = hub.repositories[NAME] = Repository(private=False)
+    for send in (publish_model, publish_adapter):
+        with pytest.raises(EmotoneError, match=r"exists and is public.*--public"):
+            send(run, NAME)
+    assert set(hub.actions) == {"info"}
+    assert publish_model(run, NAME, public=True).private is False and repository.commits == 1
+
+
+def test_a_repository_that_turns_public_meanwhile_is_refused_too(hub, run, monkeypatch):
+    create = Handler.create
+
+    def after_someone_else(request):
+        hub.repositories[NAME] = Repository(private=False)
+        create(request)
+
+    monkeypatch.setattr(Handler, "create", after_someone_else)
+    with pytest.raises(EmotoneError, match="HTTP 409"):
+        publish_model(run, NAME)
+    assert hub.repositories[NAME].files == {}
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "reason"),
+    [
+        ("batch", 403, "Private repository storage limit reached"),
+        ("store", 400, "The part is too small"),
+        ("commit", 400, "Your push was rejected because it contains a secret"),
+        ("create", 429, "You have created too many repositories today"),
+        ("validate", 400, "base_model is not valid"),
+    ],
+)
+def test_the_hub_s_own_reason_is_given(hub, run, action, status, reason):
+    hub.faults[action], hub.reason = status, reason
+    with pytest.raises(EmotoneError, match=f"HTTP {status}: {reason}") as raised:
+        publish_model(run, NAME)
+    assert "hf auth login" not in str(raised.value)
+    assert bool(hub.repositories) == (action not in ("create", "validate"))
+
+
 def test_a_repeated_upload_commits_only_when_something_changed(hub, run):
     publish_model(run, NAME)
     publish_model(run, NAME)
@@ -109,7 +149,7 @@ def test_a_repeated_upload_commits_only_when_something_changed(hub, run):
     assert "onnx/model.onnx" not in repository.files and "NOTES.md" in repository.files
 
 
-@pytest.mark.parametrize(("action", "fault"), [("store", 400), ("commit", "drop")])
+@pytest.mark.parametrize(("action", "fault"), [("store", 412), ("commit", "drop")])
 def test_an_interrupted_upload_leaves_nothing_half_done_and_can_be_repeated(hub, run, action, fault):
     hub.faults[action] = fault
     with pytest.raises(EmotoneError, match="Run the same command again"):
@@ -127,7 +167,7 @@ def test_a_refused_token_names_the_cure_and_is_not_shown(hub, run, monkeypatch):
     assert "hf_wrong" not in str(raised.value) and hub.repositories == {}
 
 
-def test_mistakes_are_found_before_the_hub_is_asked(hub, run, monkeypatch):
+def test_mistakes_are_found_before_the_hub_is_changed(hub, run, monkeypatch):
     for name, message in (("model", "names no owner"), ("org/a b", "cannot name a repository")):
         with pytest.raises(EmotoneError, match=message):
             publish_model(run, name)
@@ -137,12 +177,13 @@ def test_mistakes_are_found_before_the_hub_is_asked(hub, run, monkeypatch):
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(EmotoneError, match="needs a Hub token"):
         publish_model(run, NAME)
-    assert hub.actions == []
+    assert set(hub.actions) == {"info"}
 
 
 def test_a_licence_is_spelled_as_the_hub_does_and_an_unknown_one_has_its_cure(hub, run):
     with pytest.raises(EmotoneError, match=r'"license" must be one of .* Give --license'):
         publish_model(run, NAME, licence="Proprietary")
+    assert hub.repositories == {}
     publish_model(run, NAME, licence="CC BY 4.0")
     assert b"license: cc-by-4.0\n" in hub.repositories[NAME].files["README.md"]
 

@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 def publish(
     model: Annotated[
         str,
-        typer.Argument(metavar="MODEL", help="A bundled name or a run's folder; with --dataset, the data."),
+        typer.Argument(metavar="MODEL", help="A bundled name or a folder; with --dataset, the data."),
     ],
     repo_id: Annotated[str, typer.Argument(metavar="REPO_ID", help="Such as your-name/seteab-calls.")],
-    public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
+    public: Annotated[
+        bool, typer.Option("--public", help="Make a new repository public, or write to a public one.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files, and send nothing.")] = False,
     licence: Annotated[
         str | None, typer.Option("--license", metavar="ID", help="For the card, such as apache-2.0.")
@@ -50,7 +52,7 @@ def publish(
         from emotone.corpora import DataSource, load_data, make_splits
 
         if not dry_run:
-            publishing.check_access(repo_id)
+            publishing.check_access(repo_id, "dataset", public=public, licence=licence)
         with failing_if_unreadable():
             splits = make_splits(load_data(DataSource(model, *data_options)))
             result = publishing.publish_dataset(
@@ -59,7 +61,10 @@ def publish(
             _report(result, public)
     else:
         send = publishing.publish_adapter if adapter else publishing.publish_model
-        _report(send(model, repo_id, public=public, dry_run=dry_run, licence=licence), public)
+        result = send(model, repo_id, public=public, dry_run=dry_run, licence=licence)
+        _report(result, public)
+        if result.commit and not adapter:
+            print(f"To pin this version, load {repo_id}@{result.commit}", file=sys.stderr)
 
 
 def _report(result: "Published", public: bool) -> None:
@@ -69,7 +74,7 @@ def _report(result: "Published", public: bool) -> None:
         print("This was a dry run: nothing was sent.", file=sys.stderr)
         return
     print(f"Published {result.url}, which is {'private' if result.private else 'public'}.", file=sys.stderr)
-    if result.private == public:
+    if result.private and public:
         print(
             "The repository already existed, and keeps its visibility. Change it on the Hub.", file=sys.stderr
         )

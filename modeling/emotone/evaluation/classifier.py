@@ -20,7 +20,7 @@ from emotone.evaluation.records import read_json
 from emotone.export.metadata import checkpoint_metadata
 from emotone.files import atomic
 from emotone.inference import NO_VOICE, Prediction, Recognizer, checkpoint_path, locate
-from emotone.inference.checkpoints import CONFIG, Model, read_config
+from emotone.inference.checkpoints import CONFIG, Model, read_config, split_revision
 from emotone.inference.inputs import predict_all, unwrap
 from emotone.inference.scoring import Scored, Scorer
 from emotone.inference.windows import Job
@@ -130,11 +130,14 @@ class ForeignEngine:
 
         from emotone.inference.torch_engine import move_to
 
+        name, revision = split_revision(model) if isinstance(model, str) else (model, None)
         try:
             self.network, report = AutoModelForAudioClassification.from_pretrained(
-                model, output_loading_info=True, trust_remote_code=False, dtype="float32"
+                name, revision=revision, output_loading_info=True, trust_remote_code=False, dtype="float32"
             )
-            self.extractor = AutoFeatureExtractor.from_pretrained(model, trust_remote_code=False)
+            self.extractor = AutoFeatureExtractor.from_pretrained(
+                name, revision=revision, trust_remote_code=False
+            )
         except Exception as error:  # transformers, safetensors and the Hub's client each raise their own
             raise EmotoneError(
                 f"{model} cannot be loaded as an audio classifier. Give a model that runs in "

@@ -2,10 +2,12 @@
 
 import json
 import os
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from emotone.errors import EmotoneError, needs_extra
+from emotone.text import printable
 
 DEFAULT_MODEL = "seteab-r4"
 BUNDLED = Path(__file__).parent.parent / "checkpoints"
@@ -24,6 +26,7 @@ def locate(model: Model) -> Path:
     """The folder of a bundled name, a folder or a Hub id, whatever it holds.
 
     A bundled name wins over a folder of the same name: write `./seteab-r4` for the folder.
+    A Hub id may end in `@` and a commit, a tag or a branch.
     """
     name = os.fspath(model)
     if isinstance(model, str) and name in bundled_names():
@@ -72,23 +75,58 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise EmotoneError(f"{folder}: {CONFIG} cannot be read ({error!r}). Copy it again.") from error
 
 
+def split_revision(hub_id: str) -> tuple[str, str | None]:
+    """`org/name@v2` gives `org/name` and `v2`."""
+    repository, pinned, revision = hub_id.partition("@")
+    if pinned and not revision:  # as from a shell variable that is not set, which must not mean the latest
+        raise EmotoneError(f"{hub_id} names no revision. Put a commit, a tag or a branch after the @.")
+    return repository, revision or None
+
+
+def hub_answer(error: BaseException) -> tuple[int | None, str]:
+    """The HTTP status behind one of the client's errors, if the Hub answered, and a sentence on why."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, HfHubHTTPError):
+        cause = cause.__cause__ or cause.__context__
+    if cause is None:
+        return None, _sentence(str(error) or type(error).__name__)
+    status, reason = cause.response.status_code, cause.server_message or cause.response.reason_phrase
+    return status, _sentence(f"the Hub answered HTTP {status}: {reason}")
+
+
+def _sentence(text: str) -> str:
+    return printable(textwrap.shorten(text, 400)).rstrip(".") + "."
+
+
 def _download(name: str, maybe_hub_id: bool) -> Path:
     choices = f"Give a checkpoint's folder, a Hub id or a bundled name ({', '.join(bundled_names())})."
-    if not maybe_hub_id or name.count("/") != 1 or name.startswith((".", "/", "~")):
+    repository, revision = split_revision(name) if maybe_hub_id else ("", None)
+    if repository.count("/") != 1 or repository.startswith((".", "/", "~")):
         raise EmotoneError(f"{name}: there is no such model. {choices}")
-    if (parent := Path(name).parent).is_dir():  # a mistyped runs/frist must not be sent to the Hub
+    if (parent := Path(repository).parent).is_dir():  # a mistyped runs/frist must not be sent to the Hub
+        download = f"hf download {repository}" + (f" --revision {revision}" if revision else "")
         raise EmotoneError(
             f"{name}: there is no such model in the folder {parent}. {choices} The Hub was not asked, since "
-            f"that folder exists: for a Hub model, give the folder that `hf download {name}` prints."
+            f"that folder exists: for a Hub model, give the folder that `{download}` prints."
         )
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import RevisionNotFoundError
 
+    files = [CONFIG, PREPROCESSOR, WEIGHTS, GRAPH, "run.json"]
     try:
-        return Path(
-            snapshot_download(name, allow_patterns=[CONFIG, PREPROCESSOR, WEIGHTS, GRAPH, "run.json"])
-        )
-    except Exception as error:  # the client raises its own errors, its transport's and the system's
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=files))
+    except RevisionNotFoundError as error:
         raise EmotoneError(
-            f"{name}: this is not a folder, and the Hub did not give it ({type(error).__name__}). {choices} "
-            "For a private repository, run `hf auth login`."
+            f"{name}: the repository has no such revision. After the @, give a commit, a tag or a branch "
+            "from its page on the Hub."
+        ) from error
+    except Exception as error:  # the client raises its own errors, its transport's and the system's
+        status, reason = hub_answer(error)
+        cure = "Try again later, or copy its folder from a machine that has it."
+        if status in (401, 403, 404):
+            cure = "For a private or gated repository, run `hf auth login` with a token that may read it."
+        raise EmotoneError(
+            f"{name} is not a folder, and could not be downloaded: {reason} {cure} {choices}"
         ) from error

@@ -18,7 +18,7 @@ from emotone.corpora import column, label_names, waveforms
 from emotone.errors import EmotoneError
 from emotone.evaluation.tables import escaped, markdown_table
 from emotone.publishing.credits import credit_blocks, known, licence_id
-from emotone.publishing.hub import Published, staging, upload
+from emotone.publishing.hub import CARD, Published, staging, upload
 
 CLIPS_IN_MEMORY = 100
 ABOUT = (
@@ -44,12 +44,12 @@ def publish_dataset(
             f"{closed[0].title} has restrictive terms ({closed[0].licence}), so emotone does not make it "
             "public. Leave out --public."
         )
-    with staging(repo_id, dry_run) as folder:
+    with staging(repo_id, "dataset", public, dry_run, licence) as folder:
         (folder / "data").mkdir()
         numbers: dict[tuple[str, str], int] = {}
         for split, table in splits.items():
             _write_parquet(table, numbers, folder / "data" / f"{split}-00000-of-00001.parquet")
-        (folder / "README.md").write_text(_card(splits, corpora, repo_id, licence), encoding="utf-8")
+        (folder / CARD).write_text(_card(splits, corpora, repo_id, licence), encoding="utf-8")
         return upload(folder, repo_id, "dataset", public, dry_run, supersedes=["data/*-of-*.parquet"])
 
 

@@ -1,28 +1,31 @@
 """Uploading a prepared folder to the Hub, as one commit."""
 
 import tempfile
-import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub import CardData, CommitOperationAdd, CommitOperationDelete, HfApi, RepoCard, get_token
+from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils._validators import validate_repo_id
 
 from emotone.errors import EmotoneError
+from emotone.inference.checkpoints import hub_answer
+from emotone.publishing.credits import licence_id
 
 Kind = Literal["model", "dataset"]
+CARD = "README.md"
 
 
 class Published(NamedTuple):
-    """`files` maps each name to its size in bytes. `url` is None after a dry run."""
+    """`files` maps each name to its size in bytes. `url` and `commit` are None after a dry run."""
 
     files: dict[str, int]
     url: str | None = None
     private: bool = True
+    commit: str | None = None
 
 
 def check_name(repo_id: str) -> None:
@@ -34,17 +37,31 @@ def check_name(repo_id: str) -> None:
         raise EmotoneError(f"{repo_id!r} names no owner. Write it as your-name/{repo_id}.")
 
 
-def check_access(repo_id: str) -> None:
-    """What can be known before any long work, without asking the Hub."""
+def check_access(
+    repo_id: str, kind: Kind = "model", *, public: bool = False, licence: str | None = None
+) -> None:
+    """Refuse what can be known before any long work. It changes nothing on the Hub."""
     check_name(repo_id)
     if get_token() is None:
         raise EmotoneError(f"Publishing {repo_id} needs a Hub token. Run `hf auth login`, or set HF_TOKEN.")
+    with _explaining(repo_id):
+        _look_up(repo_id, kind, public)
+        if named := licence_id(licence):
+            _validate(
+                f"---\n{CardData(license=named).to_yaml()}\n---\n",
+                kind,
+                f"the licence {licence!r}",
+                "Give --license one of the Hub's ids, such as apache-2.0, mit or other, or leave it out.",
+            )
 
 
 @contextmanager
-def staging(repo_id: str, dry_run: bool) -> Iterator[Path]:
+def staging(repo_id: str, kind: Kind, public: bool, dry_run: bool, licence: str | None) -> Iterator[Path]:
     """An empty folder to fill. Only what is put there by name can ever be uploaded."""
-    (check_name if dry_run else check_access)(repo_id)
+    if dry_run:
+        check_name(repo_id)
+    else:
+        check_access(repo_id, kind, public=public, licence=licence)
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder)
 
@@ -70,59 +87,73 @@ def upload(
     api, files = HfApi(), list_files(folder)
     if dry_run:
         return Published(files)
-    try:
-        private, present = _look_up(api, repo_id, kind) or (not public, [])
-        if kind == "dataset" and not (private or public):
-            raise EmotoneError(
-                f"{repo_id} exists and is public, so anyone could hear these voices. Choose another "
-                "repository, make it private on the Hub, or pass --public."
-            )
+    with _explaining(repo_id):
+        card = (folder / CARD).read_text(encoding="utf-8")
+        _validate(card, kind, f"the card of {repo_id}", "Nothing was uploaded. Correct what it names.")
+        found = _look_up(repo_id, kind, public)
+        private, present = found or (not public, [])
         if clashes_with in present:
             raise EmotoneError(
                 f"{repo_id} holds {clashes_with}, and neither a model nor an adapter loads with the other "
                 "beside it. Choose another repository."
             )
-        url = api.create_repo(repo_id, repo_type=kind, private=not public, exist_ok=True)
+        # One that has appeared since the look-up may be public.
+        url = api.create_repo(repo_id, repo_type=kind, private=private, exist_ok=found is not None)
         stale = [name for name in present if name not in files and any(fnmatch(name, p) for p in supersedes)]
         operations = [CommitOperationAdd(name, folder / name) for name in files]
-        api.create_commit(
+        commit = api.create_commit(
             repo_id,
             [*operations, *map(CommitOperationDelete, stale)],
             commit_message=f"Publish the {kind} with emotone",
             repo_type=kind,
         )
-    except EmotoneError:
-        raise
-    except Exception as error:  # the client raises its own errors, its transport's and the system's
-        raise EmotoneError(_explain(error, repo_id)) from error
-    return Published(files, str(url), private)
+    return Published(files, str(url), private, commit.oid)
 
 
-def _look_up(api: HfApi, repo_id: str, kind: Kind) -> tuple[bool, list[str]] | None:
-    """Whether the repository is private, and its files, if it exists."""
+def _look_up(repo_id: str, kind: Kind, public: bool) -> tuple[bool, list[str]] | None:
+    """Whether the repository is private, and its files, if it exists. A public one must be asked for."""
     try:
-        info = api.model_info(repo_id) if kind == "model" else api.dataset_info(repo_id)
-    except HfHubHTTPError as error:
-        if error.response.status_code in (401, 404):
-            return None
-        raise
+        info = (HfApi().model_info if kind == "model" else HfApi().dataset_info)(repo_id)
+    except RepositoryNotFoundError:
+        return None
+    if not (info.private or public):
+        exposed = "download this model" if kind == "model" else "hear these voices"
+        in_a_recipe = " (in a recipe, public=true)" * (kind == "model")
+        raise EmotoneError(
+            f"{repo_id} exists and is public, so anyone could {exposed}. Choose another repository, make it "
+            f"private on the Hub, or pass --public{in_a_recipe}."
+        )
     return bool(info.private), [file.rfilename for file in info.siblings or []]
 
 
-def _explain(error: Exception, repo_id: str) -> str:
-    if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403):
-        return (
-            f"The Hub refused to write {repo_id} (HTTP {error.response.status_code}). Run `hf auth login` "
-            f"with a token that may write to {repo_id.split('/')[0]}."
-        )
-    cause = str(error).strip().splitlines() or [type(error).__name__]
-    if cause[0].startswith("Invalid metadata"):  # the client gives the Hub's reasons on the lines below
-        reasons = textwrap.shorten(" ".join(cause[1:]).lstrip("- "), 200)
-        return (
-            f"The Hub refused the card of {repo_id}: {reasons} "
-            "Give --license one of the Hub's ids, such as apache-2.0, mit or other, or leave it out."
-        )
-    return (
-        f"The upload to {repo_id} failed: {cause[0]} The repository holds the whole of the old version or of "
-        "the new. Run the same command again."
-    )
+def _validate(card: str, kind: Kind, subject: str, cure: str) -> None:
+    """The client would ask only when it commits, by which time the repository exists."""
+    try:
+        RepoCard(card).validate(kind)
+    except ValueError as error:
+        raise EmotoneError(f"Publishing stopped at {subject}: {hub_answer(error)[1]} {cure}") from error
+
+
+@contextmanager
+def _explaining(repo_id: str) -> Iterator[None]:
+    try:
+        yield
+    except EmotoneError:
+        raise
+    except Exception as error:  # the client raises its own errors, its transport's and the system's
+        status, reason = hub_answer(error)
+        raise EmotoneError(f"{repo_id} could not be published: {reason} {_cure(status, repo_id)}") from error
+
+
+def _cure(status: int | None, repo_id: str) -> str:
+    owner = repo_id.split("/")[0]
+    match status:
+        case 401:
+            return f"Run `hf auth login` with a token that may write to {owner}."
+        case 403:  # which is also how a full quota is answered
+            return f"Put that right in the settings of {owner}, or of your token, and repeat the command."
+        case 429:
+            return "Wait, and then run the same command again."
+        case 400 | 402 | 404 | 413 | 422:
+            return "Nothing was committed. Put that right, and repeat the command."
+    return "The repository holds the whole of the old version or of the new. Run the same command again."

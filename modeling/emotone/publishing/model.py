@@ -11,7 +11,7 @@ from emotone.export import export_onnx
 from emotone.inference import bundled_names, checkpoint_path, load_model
 from emotone.inference.checkpoints import CONFIG, GRAPH, PREPROCESSOR, WEIGHTS, Model
 from emotone.publishing.card import BUNDLED_LICENCE, adapter_card, model_card
-from emotone.publishing.hub import Published, staging, upload
+from emotone.publishing.hub import CARD, Published, staging, upload
 from emotone.publishing.record import LOCAL, Record
 from emotone.publishing.remote_code import auto_map, source_files
 
@@ -26,7 +26,7 @@ def publish_model(
     model: Model, repo_id: str, *, public: bool = False, dry_run: bool = False, licence: str | None = None
 ) -> Published:
     """Upload weights, config, extractor, remote code, ONNX and a card, in one commit."""
-    with staging(repo_id, dry_run) as folder:
+    with staging(repo_id, "model", public, dry_run, licence) as folder:
         checkpoint = Path(checkpoint_path(model))
         load_model(checkpoint)  # refuses one that is not whole
         record = Record.of(checkpoint)
@@ -44,7 +44,7 @@ def publish_model(
         if record.recipe:
             write_text(folder / "recipe.yaml", yaml.safe_dump(record.recipe, sort_keys=False))
         licence = licence or (BUNDLED_LICENCE if model in bundled_names() else None)
-        write_text(folder / "README.md", model_card(checkpoint, repo_id, licence, graph))
+        write_text(folder / CARD, model_card(checkpoint, repo_id, licence, graph))
         return upload(
             folder, repo_id, "model", public, dry_run, supersedes=MODEL_FILES, clashes_with=ADAPTER_CONFIG
         )
@@ -54,7 +54,7 @@ def publish_adapter(
     model: Model, repo_id: str, *, public: bool = False, dry_run: bool = False, licence: str | None = None
 ) -> Published:
     """Upload only what adaptation changed. It is a few megabytes, and needs its base model to run."""
-    with staging(repo_id, dry_run) as folder:
+    with staging(repo_id, "model", public, dry_run, licence) as folder:
         run = Path(checkpoint_path(model))
         for name in ADAPTER_FILES:
             if not (run / "adapter" / name).is_file():
@@ -69,5 +69,5 @@ def publish_adapter(
         write_json(
             folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | {"base_model_name_or_path": base}
         )
-        write_text(folder / "README.md", adapter_card(run, folder / ADAPTER_WEIGHTS, repo_id, licence))
+        write_text(folder / CARD, adapter_card(run, folder / ADAPTER_WEIGHTS, repo_id, licence))
         return upload(folder, repo_id, "model", public, dry_run, supersedes=[], clashes_with=CONFIG)

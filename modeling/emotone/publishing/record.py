@@ -17,6 +17,7 @@ from emotone.inference.checkpoints import CONFIG, WEIGHTS, bundled_names, locate
 LOCAL = "(local)"
 HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 RUN_KEYS = ("seed", "corpora", "data", "epochs", "seconds", "validation", "test", "history")
+LEFT_OUT = ("_name_or_path", "push_to_hub", "public")
 MODEL_KEYS = ("base", "teacher")  # their value may be a folder's bare name
 
 
@@ -130,7 +131,7 @@ def _sources(folder: Path) -> tuple[list[str], bool]:
 def without_paths(value: Any, public: set[str], key: str = "") -> Any:
     """Replace every string that is, or may be, a place on this machine."""
     if isinstance(value, dict):
-        kept = {name: item for name, item in value.items() if name not in ("_name_or_path", "push_to_hub")}
+        kept = {name: item for name, item in value.items() if name not in LEFT_OUT}
         return {name: without_paths(item, public, name) for name, item in kept.items()}
     if isinstance(value, list) and key != "labels":
         return [without_paths(item, public, key) for item in value]

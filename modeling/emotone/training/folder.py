@@ -17,7 +17,7 @@ from emotone.corpora import column
 from emotone.errors import EmotoneError
 from emotone.files import atomic, cache_folder
 from emotone.text import spreadsheet_text
-from emotone.training.recipe import Recipe, load_recipe
+from emotone.training.recipe import PUBLISHING_KEYS, Recipe, load_recipe
 
 
 @contextmanager
@@ -67,7 +67,9 @@ class RunFolder:
             if not (self.recipe.is_file() and self.clips.is_file()):
                 raise self._taken("other files")
             started = dict(load_recipe(self.recipe).with_whole_paths())
-            if differing := [key for key, value in recipe if value != started[key] and key != "push_to_hub"]:
+            if differing := [
+                key for key, value in recipe if value != started[key] and key not in PUBLISHING_KEYS
+            ]:
                 raise self._taken(f"a run of another recipe (it differs in {', '.join(differing)})")
             if self.clips.read_bytes() != clips:
                 raise self._taken("a run on other clips")

@@ -15,6 +15,7 @@ from emotone.models import FAMILIES
 
 FORMAT_VERSION = 1
 NEUTRAL = "neutral"
+PUBLISHING_KEYS = ("push_to_hub", "public")  # they say where a run goes, and change nothing in it
 RECIPES = Path(__file__).parent.parent / "recipes"
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -129,6 +130,7 @@ class Recipe(Section):
     calibration: Calibration = Calibration()
     score_test: bool = True
     push_to_hub: str | None = None
+    public: bool = False
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

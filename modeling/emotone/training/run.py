@@ -59,7 +59,7 @@ def train(
             "Name one, as base=hybrid, or set lora=null and head_only=false."
         )
     if recipe.push_to_hub:
-        check_access(recipe.push_to_hub)
+        check_access(recipe.push_to_hub, public=recipe.public)
     args = training_arguments(recipe, folder.progress)
     with folder.exclusively() if args.should_save else nullcontext():
         with args.main_process_first(desc="claiming the folder"):
@@ -71,7 +71,8 @@ def train(
             if before_publishing:
                 before_publishing(folder.path)
     if recipe.push_to_hub and args.should_save:
-        print(f"Published at {publish_model(folder.path, recipe.push_to_hub).url}", file=sys.stderr)
+        published = publish_model(folder.path, recipe.push_to_hub, public=recipe.public)
+        print(f"Published at {published.url}", file=sys.stderr)
     # Nobody goes on to read the folder before it is whole.
     PartialState().wait_for_everyone()
     return folder.path
