@@ -46,6 +46,15 @@ def add_track(container, codec, rate, channels=1):
     return track
 
 
+def add_picture(container, codec):
+    picture = container.add_stream(codec, rate=1)
+    picture.width = picture.height = 16
+    picture.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+    return lambda: container.mux(
+        [*picture.encode(av.VideoFrame(16, 16, picture.pix_fmt)), *picture.encode(None)]
+    )
+
+
 def fill_track(container, track, samples):
     interleaved = np.repeat(at_rate(samples, track.rate), track.layout.nb_channels)[None]
     frame = av.AudioFrame.from_ndarray(interleaved, format="flt", layout=track.layout.name)

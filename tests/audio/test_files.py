@@ -16,6 +16,7 @@ from tests.audio.recordings import (
     RATE,
     SPEECH,
     SPEECH_FILE,
+    add_picture,
     add_track,
     at_rate,
     babble,
@@ -149,19 +150,11 @@ def test_a_pipe(encoded, name):
     assert_is_speech(read_audio(Pipe()))
 
 
-def add_picture(container, codec):
-    picture = container.add_stream(codec, rate=1)
-    picture.width = picture.height = 16
-    picture.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-    return lambda: container.mux(
-        [*picture.encode(av.VideoFrame(16, 16, picture.pix_fmt)), *picture.encode(None)]
-    )
-
-
 def test_a_video_gives_its_default_track(tmp_path):
     with av.open(tmp_path / "a.mkv", "w") as container:
         write_picture = add_picture(container, "mpeg4")
         commentary, main = add_track(container, "flac", RATE), add_track(container, "flac", RATE)
+        commentary.disposition = av.stream.Disposition.comment.value
         main.disposition = av.stream.Disposition.default.value
         write_picture()
         fill_track(container, commentary, babble(200, 1))

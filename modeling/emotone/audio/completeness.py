@@ -2,6 +2,11 @@
 
 from typing import BinaryIO, Literal
 
+from emotone.errors import EmotoneError
+
+SLACK_BYTES = 64  # some writers count their header wrongly
+CUT = "the file is cut short: {}. Copy or download it again."
+JOINED = "several files are joined in it, and only the first can be read. Pass them one by one."
 MAX_CHUNKS = 4_096
 MAX_OGG_PAGE = 65_307
 # What sox, arecord, GStreamer and FFmpeg write as a wav's length when they write to a pipe.
@@ -9,7 +14,10 @@ UNKNOWN_WAV_SIZES = (range(0x7FFF_0000, 0x8000_1000), range(0xFFFF_0000, 1 << 32
 
 
 def promised_size(file: BinaryIO, size: int) -> int:
-    """The bytes that the container says the file has at least; 0 if it does not say."""
+    """The bytes that the container says the file has at least; 0 if it does not say.
+
+    Joined files are refused if a decoder would stop, in silence, after the first.
+    """
     head = _read(file, 0, 128)
     if head.startswith(b"RIFF"):
         return _wav(file, size)
@@ -17,6 +25,8 @@ def promised_size(file: BinaryIO, size: int) -> int:
         promised = _number(head[20:28], "little")
         return promised if promised < 1 << 62 else 0
     if head.startswith(b"FORM"):
+        if _read(file, 8 + _number(head[4:8]), 4) == b"FORM":
+            raise EmotoneError(JOINED)
         return _number(head[4:8])
     if head.startswith(b"OggS"):
         return _ogg(file, size)
@@ -29,6 +39,12 @@ def promised_size(file: BinaryIO, size: int) -> int:
     return 0
 
 
+def stated_wav_size(chunk_header: bytes) -> int:
+    """The bytes of sound in a wav's data chunk; 0 if its writer did not know."""
+    length = _number(chunk_header[4:], "little")
+    return 0 if any(length in sizes for sizes in UNKNOWN_WAV_SIZES) else length
+
+
 def _wav(file: BinaryIO, size: int) -> int:
     position = 12
     for _ in range(MAX_CHUNKS):
@@ -37,7 +53,7 @@ def _wav(file: BinaryIO, size: int) -> int:
         header = _read(file, position, 8)
         length = _number(header[4:], "little")
         if header.startswith(b"data"):
-            return 0 if any(length in sizes for sizes in UNKNOWN_WAV_SIZES) else position + 8 + length
+            return position + 8 + length if stated_wav_size(header) else 0
         position += 8 + length + length % 2
     return 0
 
@@ -50,6 +66,8 @@ def _mp4(file: BinaryIO, size: int) -> int:
         length = _number(header[8:]) if length == 1 else length
         if length < 8:
             break
+        if position and header[4:8] == b"ftyp":
+            raise EmotoneError(JOINED)
         position += length
         if position >= size:  # phones append data of their own, so only the boxes of the sound count
             return position if header[4:8] in (b"mdat", b"moov", b"moof") else 0

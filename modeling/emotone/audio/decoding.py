@@ -1,16 +1,20 @@
 """Files to blocks of samples, through PyAV."""
 
+import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import av
 import numpy as np
+from av.audio.stream import AudioStream
 from av.container import InputContainer
-from av.stream import Disposition
 
-from emotone.audio.completeness import promised_size
+from emotone.audio.completeness import CUT, SLACK_BYTES, promised_size
 from emotone.audio.samples import BLOCK_SECONDS, Block, check_channels, checked_rate, to_float
+from emotone.audio.tracks import Clock, choose_tracks, side_by_side
+from emotone.audio.wav_parts import HEADER_BYTES, READ_BYTES, WAV_HEADER, Lookahead, may_hold_more, wav_parts
 from emotone.errors import EmotoneError
 
 # Playlists (hls, concat, dash) are absent, and no protocol is allowed: only the given bytes are ever read.
@@ -23,39 +27,59 @@ OPTIONS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 # These say everything in their header. Probing further costs more than decoding a short clip.
 SELF_DESCRIBING = (b"RIFF", b"RF64", b"fLaC", b"ID3", b"\xff\xfb", b"\xff\xf3")
+NO_PROBING = {"probesize": "32"}
 SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 MAX_BLOCK_VALUES = 1 << 21
 PIPE_BLOCK_SECONDS = 0.25
-SLACK_BYTES = 64  # some writers count their header wrongly
-CUT = "the file is cut short: {}. Copy or download it again."
 
 
 class Pipe:
-    """Hands PyAV what has arrived, without waiting for more."""
+    """Gives what has arrived, without waiting for more."""
 
     def __init__(self, file: Any) -> None:
         self._read = getattr(file, "read1", file.read)
         self.interruption: BaseException | None = None
 
-    def read(self, size: int) -> bytes:
+    def read(self) -> bytes:
         try:
-            return b"" if self.interruption else bytes(self._read(size))
+            return b"" if self.interruption else bytes(self._read(READ_BYTES))
         except KeyboardInterrupt as interruption:  # PyAV's callback would print it and carry on
             self.interruption = interruption
             return b""
 
 
+class Cursor:
+    """A place of its own in a file, so that each track can be read at its own pace."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._position = file, 0
+
+    def read(self, size: int) -> bytes:
+        self._file.seek(self._position)
+        piece = self._file.read(size)
+        self._position += len(piece)
+        return piece
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(self._position)
+        self._position = self._file.seek(offset, whence)
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+
 def decode(file: BinaryIO, size: int | None) -> Iterator[Block]:
-    """Blocks of the default audio track. A pipe has no `size`, and gives short blocks as they arrive."""
-    if size is not None:
-        yield from _decode(file, _inspect(file, size), BLOCK_SECONDS)
-        return
-    pipe = Pipe(file)
+    """Blocks on the container's clock. A pipe has no `size`, and gives short blocks as they arrive."""
     try:
-        yield from _decode(pipe, {"probesize": "32"}, PIPE_BLOCK_SECONDS)
-    finally:
-        if pipe.interruption:
-            raise pipe.interruption
+        yield from _pipe_blocks(Pipe(file)) if size is None else _file_blocks(file, size)
+    except (av.FFmpegError, ValueError) as error:
+        cure = (
+            "Convert it to wav, or pass it as a file."
+            if size is None
+            else "Copy it again, or convert it to wav."
+        )
+        raise EmotoneError(f"this is not audio in a known format, or it is damaged. {cure}") from error
 
 
 def stated_seconds(path: Path) -> float:
@@ -72,39 +96,83 @@ def _open(file: Any, options: dict[str, str]) -> InputContainer:
     return container
 
 
-def _inspect(file: BinaryIO, size: int) -> dict[str, str]:
-    """Refuse a file that is plainly not whole, and choose how to open the rest."""
+def _file_blocks(file: BinaryIO, size: int) -> Iterator[Block]:
     if not size:
         raise EmotoneError("the file is empty. Record or copy it again.")
     if (promised := promised_size(file, size)) > size + SLACK_BYTES:
         raise EmotoneError(CUT.format(f"it has {size:,} of {promised:,} bytes"))
+    file.seek(promised)
+    after = file.read(READ_BYTES) if 0 < promised < size else b""
     file.seek(0)
     head = file.read(32)
     file.seek(0)
     if head.startswith(b"version https://git-lfs"):
         raise EmotoneError("this is a Git LFS pointer, not audio. Run `git lfs pull` in its repository.")
-    return {"probesize": "32"} if head.startswith(SELF_DESCRIBING) else {}
-
-
-def _decode(file: Any, options: dict[str, str], block_seconds: float) -> Iterator[Block]:
-    try:
-        with _open(file, options) as container:
-            yield from _gather(_frames(container), block_seconds)
-    except (av.FFmpegError, ValueError) as error:
-        cure = (
-            "Convert it to wav, or pass it as a file."
-            if isinstance(file, Pipe)
-            else "Copy it again, or convert it to wav."
+    if WAV_HEADER.match(head) and (not promised or may_hold_more(after)):
+        yield from _wav_blocks(Lookahead(iter(lambda: file.read(READ_BYTES), b"")), is_pipe=False)
+        return
+    options = NO_PROBING if head.startswith(SELF_DESCRIBING) else {}
+    with _open(file, options) as container:
+        tracks = choose_tracks(container)
+        if len(tracks) == 1:
+            yield from _track_blocks(container, tracks[0], BLOCK_SECONDS)
+            return
+        places = [container.streams.audio.index(track) for track in tracks]
+    with ExitStack() as stack:
+        readers = [stack.enter_context(_open(Cursor(file), options)) for _ in places]
+        yield from side_by_side(
+            [
+                _track_blocks(reader, reader.streams.audio[place], BLOCK_SECONDS)
+                for reader, place in zip(readers, places, strict=True)
+            ]
         )
-        raise EmotoneError(f"this is not audio in a known format, or it is damaged. {cure}") from error
 
 
-def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
-    if not (tracks := container.streams.audio):
-        raise EmotoneError("the file has no audio track. Export it again with its sound.")
-    track = next((track for track in tracks if track.disposition & Disposition.default), tracks[0])
-    if track.codec_context is None:
-        raise EmotoneError("the audio is in a codec that cannot be decoded. Convert it to wav.")
+def _pipe_blocks(pipe: Pipe) -> Iterator[Block]:
+    source = Lookahead(iter(pipe.read, b""))
+    try:
+        if WAV_HEADER.match(source.peek(HEADER_BYTES)):
+            yield from _wav_blocks(source, is_pipe=True)
+            return
+        with _open(source, NO_PROBING) as container:
+            track, *others = choose_tracks(container)
+            if others:
+                raise EmotoneError(
+                    "it has several audio tracks, which a pipe cannot give. Pass it as a file."
+                )
+            yield from _track_blocks(container, track, PIPE_BLOCK_SECONDS)
+    finally:
+        if pipe.interruption:
+            raise pipe.interruption
+
+
+def _wav_blocks(source: Lookahead, is_pipe: bool) -> Iterator[Block]:
+    for part in wav_parts(source, may_be_cut=is_pipe):
+        with _open(part, NO_PROBING | {"ignore_length": "1"}) as container:
+            seconds = PIPE_BLOCK_SECONDS if is_pipe else BLOCK_SECONDS
+            yield from _track_blocks(container, choose_tracks(container)[0], seconds)
+
+
+def _track_blocks(container: InputContainer, track: AudioStream, block_seconds: float) -> Iterator[Block]:
+    """Join frames inside FFmpeg: an array for each would cost more than decoding it."""
+    fifo, kind, full, clock = av.AudioFifo(), None, 0.0, Clock.of(container, track)
+    for frame in _frames(container, track):
+        if (this := (frame.sample_rate, frame.layout, frame.format.name)) != kind:
+            yield from _drain(fifo)
+            fifo, kind, channels = av.AudioFifo(), this, frame.layout.nb_channels
+            check_channels(channels)
+            full = min(block_seconds * checked_rate(frame.sample_rate), MAX_BLOCK_VALUES // channels)
+        if clock and (gap := clock.gap_before(frame)):
+            yield from _drain(fifo)
+            yield from _silence(gap, frame.sample_rate, frame.layout.nb_channels)
+        frame.pts = None
+        fifo.write(frame)
+        if fifo.samples >= full:
+            yield from _drain(fifo)
+    yield from _drain(fifo)
+
+
+def _frames(container: InputContainer, track: AudioStream) -> Iterator[av.AudioFrame]:
     decoder = track.codec_context
     decoder.thread_count = 1
     packets = damaged = samples = 0
@@ -128,20 +196,10 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
         raise EmotoneError(CUT.format(f"it has {samples:,} of {track.duration:,} samples"))
 
 
-def _gather(frames: Iterator[av.AudioFrame], block_seconds: float) -> Iterator[Block]:
-    """Join frames inside FFmpeg: an array for each would cost more than decoding it."""
-    fifo, kind, full = av.AudioFifo(), None, 0.0
-    for frame in frames:
-        if (this := (frame.sample_rate, frame.layout, frame.format.name)) != kind:
-            yield from _drain(fifo)
-            fifo, kind, channels = av.AudioFifo(), this, frame.layout.nb_channels
-            check_channels(channels)
-            full = min(block_seconds * checked_rate(frame.sample_rate), MAX_BLOCK_VALUES // channels)
-        frame.pts = None
-        fifo.write(frame)
-        if fifo.samples >= full:
-            yield from _drain(fifo)
-    yield from _drain(fifo)
+def _silence(seconds: float, rate: int, channels: int) -> Iterator[Block]:
+    length, step = round(seconds * rate), min(BLOCK_SECONDS * rate, MAX_BLOCK_VALUES // channels)
+    for done in range(0, length, step):
+        yield Block(np.zeros((channels, min(step, length - done)), np.float32), rate)
 
 
 def _drain(fifo: av.AudioFifo) -> Iterator[Block]:

@@ -2,24 +2,24 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import groupby
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from emotone.audio.excerpts import WHOLE, excerpt_of
 from emotone.audio.samples import (
     BLOCK_SECONDS,
+    MIX,
     SAMPLING_RATE,
     Block,
-    Downmix,
-    Resampler,
     Waveform,
     channels_first,
     checked_rate,
+    resampled,
     to_float,
 )
 from emotone.errors import EmotoneError
@@ -27,19 +27,20 @@ from emotone.errors import EmotoneError
 Source = Any
 """A path, bytes, an open file, an array or tensor, `(rate, array)`, or a `datasets` row or audio cell."""
 
-MIX = None
-
 
 class Recording:
     """Nothing is read until `blocks` is iterated.
 
     `sampling_rate` is for a bare array, which has none. `number` names an input that has no name.
+    A row with a `start`, `end` or `channel` is that part of its audio alone.
     """
 
     def __init__(self, source: Source, sampling_rate: int | None = None, number: int | None = None) -> None:
         self._content, self._rate = _unwrap(source, sampling_rate)
         self.path = os.fsdecode(self._content) if isinstance(self._content, str | os.PathLike) else None
         self._nameless = "the input" if number is None else f"the input at index {number}"
+        self._row = source if isinstance(source, Mapping) else {}
+        self.excerpt = WHOLE  # known once reading has begun, so that a bad row fails as a bad file does
         self.is_pipe = False
         self.fraction_read = 0.0
 
@@ -52,7 +53,10 @@ class Recording:
         """Blocks of each channel asked for (from 1; `MIX` for their mean), or of every one for `None`."""
         try:
             empty = True
-            for block in _resample(self._stored_blocks(), channels):
+            self.excerpt = excerpt = excerpt_of(self._row)
+            if excerpt.channel:
+                channels = [excerpt.channel if channel is MIX else channel for channel in channels or [MIX]]
+            for block in excerpt.cut(resampled(self._stored_blocks(), channels)):
                 if len(block[0]):
                     empty = False
                     yield block
@@ -131,9 +135,13 @@ def read_spans(
 def _unwrap(source: Source, rate: Any) -> tuple[Any, Any]:
     """Take the audio, and the rate that travels with it, out of its wrapping."""
     if isinstance(source, Mapping):
-        for key in ("array", "raw", "bytes", "path", "audio"):
+        rate = source.get("sampling_rate") or source.get("sample_rate") or rate
+        # A row's `path` is often only the name that its audio once had.
+        for key in ("array", "raw", "bytes", "audio", "path"):
             if source.get(key) is not None:
-                return _unwrap(source[key], source.get("sampling_rate") or rate)
+                content, own_rate = _unwrap(source[key], rate)
+                if not isinstance(content, Mapping):
+                    return content, own_rate
     elif isinstance(source, tuple) and len(source) == 2:
         for first, second in (source, source[::-1]):
             if isinstance(first, Real) and hasattr(second, "__len__"):
@@ -151,25 +159,3 @@ def _array_blocks(samples: Any, rate: Any) -> Iterator[Block]:
     rate = checked_rate(rate)
     for start in range(0, array.shape[1], BLOCK_SECONDS * rate):
         yield Block(to_float(array[:, start : start + BLOCK_SECONDS * rate]), rate)
-
-
-def _resample(blocks: Iterable[Block], channels: Sequence[int | None] | None) -> Iterator[list[Waveform]]:
-    downmix = Downmix()
-    for rate, run in groupby(blocks, key=lambda block: block.rate):  # joined files can change rate midway
-        resamplers: list[Resampler] = []
-        for samples, _ in run:
-            channels = channels or range(1, len(samples) + 1)
-            resamplers = resamplers or [Resampler(rate) for _ in channels]
-            yield [
-                resample(downmix(samples) if channel is MIX else _pick(samples, channel))
-                for channel, resample in zip(channels, resamplers, strict=True)
-            ]
-        if rate != SAMPLING_RATE:
-            yield [resample(np.zeros(0, np.float32), last=True) for resample in resamplers]
-
-
-def _pick(samples: Waveform, channel: int) -> Waveform:
-    if not 1 <= channel <= len(samples):
-        raise EmotoneError(f"there is no channel {channel}. Choose from 1 to {len(samples)}.")
-    picked: Waveform = samples[channel - 1]
-    return picked

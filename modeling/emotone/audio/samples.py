@@ -1,5 +1,7 @@
 """Arrays of samples: their limits, scale, rate and channels."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ MIN_RATE, MAX_RATE = 4_000, 768_000
 MAX_CHANNELS = 32
 MAX_AMPLITUDE = 2.0**32  # floats left on an integer scale pass; their squares still fit in float32
 BLOCK_SECONDS = 15
+MIX = None
 
 
 class Block(NamedTuple):
@@ -129,5 +132,28 @@ class Resampler:
             # Silence need not rest at zero, and in A-law it cannot. Its ends would ring, and count as sound.
             self._rest = float(samples[0]) if (samples[: self._opening] == samples[0]).all() else 0.0
         rest = self._rest
-        resampled: Waveform = self._stream.resample_chunk(samples - rest if rest else samples, last=last)
-        return resampled + rest if rest else resampled
+        converted: Waveform = self._stream.resample_chunk(samples - rest if rest else samples, last=last)
+        return converted + rest if rest else converted
+
+
+def resampled(blocks: Iterable[Block], channels: Sequence[int | None] | None) -> Iterator[list[Waveform]]:
+    """16 kHz blocks of each channel asked for (from 1; `MIX` for their mean), or of every one for `None`."""
+    downmix = Downmix()
+    for rate, run in groupby(blocks, key=lambda block: block.rate):  # joined files can change rate midway
+        resamplers: list[Resampler] = []
+        for samples, _ in run:
+            channels = channels or range(1, len(samples) + 1)
+            resamplers = resamplers or [Resampler(rate) for _ in channels]
+            yield [
+                resample(downmix(samples) if channel is MIX else _pick(samples, channel))
+                for channel, resample in zip(channels, resamplers, strict=True)
+            ]
+        if rate != SAMPLING_RATE:
+            yield [resample(np.zeros(0, np.float32), last=True) for resample in resamplers]
+
+
+def _pick(samples: Waveform, channel: int) -> Waveform:
+    if not 1 <= channel <= len(samples):
+        raise EmotoneError(f"there is no channel {channel}. Choose from 1 to {len(samples)}.")
+    picked: Waveform = samples[channel - 1]
+    return picked

@@ -5,12 +5,11 @@ from functools import cache
 from pathlib import Path
 
 from emotone.audio import SAMPLING_RATE, Recording
+from emotone.audio.excerpts import ROUNDING_SECONDS
 from emotone.corpora.clips import Clip
 from emotone.corpora.decoding import survey
 from emotone.corpora.table import column, combine, to_tables
 from emotone.errors import EmotoneError
-
-ROUNDING_SECONDS = 0.1  # how far past the recording's end a span may reach
 
 
 def check_spans(clips: Sequence[Clip]) -> None:

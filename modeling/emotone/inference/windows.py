@@ -76,7 +76,7 @@ class Track:
 
     def _later_timeline(self, recording: Recording) -> Callable[[], list[Segment]]:
         scorer, channel = self.job.scorer, self.channel
-        if self.job.reread and recording.path and not recording.is_pipe:
+        if self.job.reread and recording.path and not (recording.is_pipe or any(recording.excerpt)):
             file = Path(recording.path).absolute()
             version = _version(file)
             return lambda: _reread_segments(scorer, file, version, channel)
@@ -106,7 +106,8 @@ def _read(job: Job, recording: Recording) -> list[Track] | EmotoneError:
     try:
         for block in _blocks(job, recording):
             tracks = tracks or [
-                Track(job, i + 1 if job.channels == "split" else None) for i in range(len(block))
+                Track(job, recording.excerpt.channel or (i + 1 if job.channels == "split" else None))
+                for i in range(len(block))
             ]
             for track, (samples, muted) in zip(tracks, block, strict=True):
                 track.feed(samples, muted)
