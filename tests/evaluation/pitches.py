@@ -40,7 +40,7 @@ class PitchReader(Classifier):
     def __init__(self, folder, pitches):
         self.name, self.folder, self.chosen, self.pitches = "pitch reader", folder, None, pitches
         self.labels = list(dict.fromkeys([*pitches, "no_voice"]))
-        self.clips_heard, self.int8 = 0, False
+        self.clips_heard, self.int8, self.bfloat16 = 0, False, False
 
     def predict(self, clips, timeline=False):
         for clip in clips:

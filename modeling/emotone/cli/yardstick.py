@@ -26,13 +26,21 @@ def yardstick(
         int | None, typer.Option(min=4, help="Score at most this many clips of each set.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses those clips, the noises and the sounds.")] = 0,
+    validation: Annotated[
+        bool, typer.Option("--validation", help="Read no test clip, so that the result may choose a model.")
+    ] = False,
     device: Annotated[str, typer.Option(help="cpu, or a torch device such as cuda.")] = "cpu",
+    int8: Annotated[bool, typer.Option("--int8", help="Score the hybrid with 8-bit weights.")] = False,
+    bfloat16: Annotated[bool, typer.Option("--bfloat16", help="Run a model on torch in bfloat16.")] = False,
 ) -> None:
-    """Score a model on strangers' voices, everyday speech, poor channels and sounds with no voice."""
+    """Score a model on unseen corpora, ordinary speech, poor channels and sounds with no voice."""
     with needs_extra("train", "emotone yardstick"):
         from emotone.evaluation.classifier import Classifier
         from emotone.evaluation.yardstick import measure_yardstick, yardstick_markdown
 
     with failing_if_unreadable():
-        result = measure_yardstick(Classifier(model, device), data, output, limit, seed)
+        classifier = Classifier(model, device, int8, bfloat16)
+        result = measure_yardstick(
+            classifier, data, output, limit, seed, "validation" if validation else "test"
+        )
         print(yardstick_markdown(result), end="")

@@ -35,9 +35,10 @@ class Classifier:
     The weights load at the first prediction. Until then, `chosen` may name the labels to choose between.
     """
 
-    def __init__(self, model: Model, device: str = "cpu", int8: bool = False) -> None:
+    def __init__(self, model: Model, device: str = "cpu", int8: bool = False, bfloat16: bool = False) -> None:
         self.model, self.device, self.int8, self.folder = model, device, int8, locate(model)
         self.name = self.folder.resolve().name if Path(model).expanduser().is_dir() else str(model)
+        self.bfloat16 = bfloat16
         self.chosen: list[str] | None = None
         config = read_json(self.folder / CONFIG) if (self.folder / CONFIG).is_file() else {}
         self.is_ours = "model_type" not in config or "format_version" in config
@@ -45,6 +46,10 @@ class Classifier:
             self.labels: list[str] = read_config(self.folder)["labels"]
         elif int8:
             raise EmotoneError(f"{model} is not an emotone model, so it has no int8 form. Leave out --int8.")
+        elif bfloat16:
+            raise EmotoneError(
+                f"{model} is not an emotone model, so it runs in float32. Leave out --bfloat16."
+            )
         else:
             self.labels = self._foreign.labels
 
@@ -86,7 +91,11 @@ class Classifier:
     @cached_property
     def _recognizer(self) -> Recognizer:
         return Recognizer(
-            checkpoint_path(self.folder), device=self.device, int8=self.int8, labels=self.chosen
+            checkpoint_path(self.folder),
+            device=self.device,
+            int8=self.int8,
+            bfloat16=self.bfloat16,
+            labels=self.chosen,
         )
 
     @cached_property

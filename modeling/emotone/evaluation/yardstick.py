@@ -1,4 +1,4 @@
-"""How a model does on strangers' voices, everyday speech, poor channels and sounds with no voice."""
+"""How a model does on unseen corpora, ordinary speech, poor channels and sounds with no voice."""
 
 import hashlib
 from pathlib import Path
@@ -6,19 +6,35 @@ from typing import Any
 
 from emotone.errors import EmotoneError
 from emotone.evaluation.classifier import Classifier
-from emotone.evaluation.records import claim, read_json, write_json, write_text
+from emotone.evaluation.records import claim, write_json, write_text
 from emotone.evaluation.sounds import SOUNDS
 from emotone.evaluation.tables import escaped, markdown_table
 from emotone.evaluation.yardstick_rows import BURST_ROWS, SPEECH_ROWS, Row
-from emotone.evaluation.yardstick_sets import FOUR, Bench, Missing
+from emotone.evaluation.yardstick_sets import (
+    FOUR,
+    GENERATED_CLIPS,
+    PAIRED_CLIPS,
+    READ_CLIPS,
+    Bench,
+    Missing,
+    Split,
+)
 from emotone.inference.checkpoints import CONFIG
 
 
 def measure_yardstick(
-    classifier: Classifier, root: Path, output: Path, limit: int | None = None, seed: int = 0
+    classifier: Classifier,
+    root: Path,
+    output: Path,
+    limit: int | None = None,
+    seed: int = 0,
+    split: Split = "test",
 ) -> dict[str, Any]:
-    """Write yardstick.json and yardstick.md, and return the first. A second call resumes."""
-    bench = Bench(classifier, root, output / "answers", limit, seed)
+    """Write yardstick.json and yardstick.md, and return the first. A second call resumes.
+
+    With `split="validation"`, no test clip is read, so the result may choose between models.
+    """
+    bench = Bench(classifier, root, output / "answers", limit, seed, split)
     if not bench.is_bursts and (lacking := [label for label in FOUR if label not in bench.names.values()]):
         raise EmotoneError(
             f"{classifier.name} cannot say {', '.join(lacking)}, which the yardstick is built on. "
@@ -29,23 +45,27 @@ def measure_yardstick(
             f"{root} is not a folder. Give --data the one that holds a folder for each corpus."
         )
     job = {"checkpoint_sha256": checkpoint_hash(classifier.folder), "limit": limit, "seed": seed}
-    claim(output / "job.json", job, "weights, --limit or --seed")
-    is_hybrid = "hybrid" in read_json(classifier.folder / CONFIG)["model_type"]
-    rows = {
-        row.key: measured(row, bench, is_hybrid) for row in (BURST_ROWS if bench.is_bursts else SPEECH_ROWS)
-    }
+    switches = {"int8": classifier.int8, "bfloat16": classifier.bfloat16, "validation": split == "validation"}
+    options = {name: True for name, chosen in switches.items() if chosen}
+    claim(output / "job.json", job | options, "weights or options")
+    wanted = [row for row in (BURST_ROWS if bench.is_bursts else SPEECH_ROWS) if row.only in (None, split)]
+    rows = {row.key: measured(row, bench) for row in wanted}
     if all(row["value"] is None for row in rows.values()):
         raise EmotoneError(
             f"Nothing could be measured in {root}: it has {next(iter(rows.values()))['missing']}."
         )
+    if split == "validation":
+        bench.caveats.append("These are validation clips, which may have chosen the model. They are no test.")
     if not bench.heard.complete:
         bench.caveats.append(
             "The model has no full record of its training clips, so some may be among these."
         )
     clips = {corpus: len(table) for corpus, table in bench.tables.items()}
     if rows["sounds_no_voice"]["value"] is not None:
-        clips |= dict.fromkeys(SOUNDS, bench.generated_clips)
-    result = {"model": classifier.name, **job, "rows": rows, "clips": clips, "caveats": bench.caveats}
+        clips |= dict.fromkeys(SOUNDS, bench.limited(GENERATED_CLIPS))
+    samples = {"paired": bench.limited(PAIRED_CLIPS), "read": bench.limited(READ_CLIPS)}
+    result = {"model": classifier.name, **job, **switches, "rows": rows, "clips": clips}
+    result |= {"samples": samples, "caveats": bench.caveats}
     write_json(output / "yardstick.json", result)
     write_text(output / "yardstick.md", yardstick_markdown(result))
     return result
@@ -60,15 +80,13 @@ def checkpoint_hash(folder: Path) -> str:
     return digest.hexdigest()
 
 
-def measured(row: Row, bench: Bench, is_hybrid: bool) -> dict[str, Any]:
-    target = row.targets[is_hybrid] if row.targets else None
-    entry = {"title": row.title, "unit": row.unit, "bound": row.bound, "target": target}
+def measured(row: Row, bench: Bench) -> dict[str, Any]:
+    entry = {"title": row.title, "unit": row.unit}
     try:
         value, parts = row.measure(bench)
     except Missing as missing:
-        return {**entry, "value": None, "met": None, "parts": {}, "missing": str(missing)}
-    met = None if target is None else value >= target if row.bound == "at least" else value <= target
-    return {**entry, "value": value, "met": met, "parts": parts}
+        return {**entry, "value": None, "parts": {}, "missing": str(missing)}
+    return {**entry, "value": value, "parts": parts}
 
 
 def shown(value: float, unit: str) -> str:
@@ -87,13 +105,26 @@ def yardstick_markdown(result: dict[str, Any]) -> str:
             [
                 row["title"],
                 "not measured" if row["value"] is None else shown(row["value"], unit) + suffix,
-                f"{row['bound']} {shown(row['target'], unit)}" if row["bound"] else "",
-                {True: "yes", False: "no", None: ""}[row["met"]],
                 row.get("missing")
                 or ", ".join(f"{name} {shown(part, unit)}" for name, part in row["parts"].items()),
             ]
         )
-    sample = f", sampled with --limit {result['limit']} --seed {result['seed']}" if result["limit"] else ""
-    counts = ", ".join(f"{name} {count}" for name, count in result["clips"].items())
-    notes = "\n".join(f"- {escaped(note)}" for note in [f"Clips{sample}: {counts}.", *result["caveats"]])
-    return f"{markdown_table(['test', result['model'], 'target', 'met', 'parts'], rows)}\n\n{notes}\n"
+    notes = "\n".join(f"- {escaped(note)}" for note in [*how_measured(result), *result["caveats"]])
+    return f"{markdown_table(['test', result['model'], 'parts'], rows)}\n\n{notes}\n"
+
+
+def how_measured(result: dict[str, Any]) -> list[str]:
+    """Older results record no samples and no precision."""
+    limited = f", sampled with --limit {result['limit']} --seed {result['seed']}" if result["limit"] else ""
+    notes = [f"Clips{limited}: {', '.join(f'{name} {count}' for name, count in result['clips'].items())}."]
+    if samples := result.get("samples"):
+        notes.append(
+            f"Figures on altered audio come from one seeded sample of at most {samples['paired']} clips of "
+            "each corpus, and are compared with the same clips as recorded."
+        )
+        if "everyday_neutral" in result["rows"]:
+            notes[-1] += (
+                " Those on UA and on changed labels use RAVDESS, EMOVO and URDU. "
+                f"Read speech is a sample of at most {samples['read']} clips of each corpus."
+            )
+    return notes + [f"Scored with --{name}." for name in ("int8", "bfloat16") if result.get(name)]

@@ -1,7 +1,4 @@
-"""What the yardstick measures, and what it asks of each family of models.
-
-A row's function gives its figure, and the parts that the figure is made of.
-"""
+"""What the yardstick measures. A row's function gives its figure, and the parts that make it up."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,15 +6,30 @@ from functools import partial
 from statistics import mean
 from typing import Literal
 
-from emotone.corpora import column
+import numpy as np
+import pandas as pd
+
+from emotone.corpora import HELD_OUT, column
 from emotone.evaluation.predictions import Predictions
 from emotone.evaluation.sounds import SOUNDS
-from emotone.evaluation.yardstick_sets import EVERYDAY, EXCERPT_SECONDS, FOUR, NOISES, STRANGERS, Bench
+from emotone.evaluation.yardstick_sets import (
+    EXCERPT_SECONDS,
+    FOUR,
+    NOISE_SNR_DB,
+    NOISES,
+    READ_SPEECH,
+    TEST_CORPORA,
+    VALIDATION_CORPORA,
+    Bench,
+    Missing,
+    Split,
+)
 from emotone.inference import NO_VOICE
 
 Figure = tuple[float, dict[str, float]]
+Measure = Callable[[Predictions], float]
 SEXES = ("female", "male")
-ACTED = (*STRANGERS, "cremad")
+ALARMING = ("sad", "disgust", "fear")
 
 
 @dataclass(frozen=True)
@@ -26,162 +38,176 @@ class Row:
     title: str
     measure: Callable[[Bench], Figure]
     unit: Literal["%", "points", "error", "an hour"] = "%"
-    bound: Literal["at least", "at most"] | None = None
-    targets: tuple[float, float] | None = None  # for SETEAB and other small models, and for the hybrid
+    only: Split | None = None  # where its corpora serve one split alone
 
 
 def averaged(parts: dict[str, float]) -> Figure:
     return mean(parts.values()), parts
 
 
-def with_sexes(
-    figure: Figure, sets: Sequence[Predictions], measure: Callable[[Predictions], float]
-) -> Figure:
-    """Add the figure for each sex: the mean over the corpora that have every class in both."""
-    known = []
-    for each in sets:
-        parts = each.by("sex")
-        if all(sex in parts and parts[sex].classes == each.classes for sex in SEXES):
-            known.append(parts)
-    by_sex = {sex: mean(measure(parts[sex]) for parts in known) for sex in SEXES if known}
-    return figure[0], figure[1] | by_sex
+def mean_over(sets: dict[str, Predictions], measure: Measure) -> Figure:
+    """The mean of the corpora. Each sex gets one too, if every corpus has every class in both."""
+    value, parts = averaged({corpus: measure(each) for corpus, each in sets.items()})
+    for_sexes = [[each.where(each.clips["sex"] == sex) for each in sets.values()] for sex in SEXES]
+    classes = [each.classes for each in sets.values()]
+    if all([each.classes for each in subsets] == classes for subsets in for_sexes):
+        parts |= {sex: mean(map(measure, subsets)) for sex, subsets in zip(SEXES, for_sexes, strict=True)}
+    return value, parts
 
 
-def over(
-    bench: Bench, corpora: Sequence[str], measure: Callable[[Predictions], float], condition: str = "clean"
-) -> Figure:
-    sets = {corpus: bench.predictions(corpus, condition) for corpus in corpora}
-    return with_sexes(
-        averaged({name: measure(each) for name, each in sets.items()}), list(sets.values()), measure
-    )
+def as_recorded(bench: Bench, corpora: Sequence[str], measure: Measure) -> Figure:
+    value, parts = mean_over({corpus: bench.predictions(corpus) for corpus in corpora}, measure)
+    return value, {name: part for name, part in parts.items() if [name] != list(corpora)}
 
 
 def best_of_four(predictions: Predictions) -> float:
     return predictions.among(FOUR).scores()["ua"]
 
 
-def strangers_ua(bench: Bench, condition: str = "clean") -> Figure:
-    return over(bench, STRANGERS, best_of_four, condition)
+def sample_ua(bench: Bench, condition: str) -> Figure:
+    return mean_over({corpus: bench.paired(corpus, condition) for corpus in VALIDATION_CORPORA}, best_of_four)
 
 
-def worst_recall(bench: Bench) -> Figure:
-    recalls = [bench.predictions(corpus).recalls() for corpus in STRANGERS]
+def points_lost(bench: Bench, condition: str) -> Figure:
+    (clean, before), (changed, after) = sample_ua(bench, "clean"), sample_ua(bench, condition)
+    return clean - changed, {name: before[name] - after[name] for name in before}
+
+
+def excerpt_ua(bench: Bench, condition: str) -> Figure:
+    value, parts = sample_ua(bench, condition)
+    return value, parts | {"the same clips whole": sample_ua(bench, "clean")[0]}
+
+
+def labels_changed(bench: Bench, condition: str) -> Figure:
+    def share(corpus: str) -> float:
+        return float(np.mean(bench.paired(corpus, "clean").said != bench.paired(corpus, condition).said))
+
+    return averaged({corpus: share(corpus) for corpus in VALIDATION_CORPORA})
+
+
+def worst_recall(bench: Bench, corpora: Sequence[str]) -> Figure:
+    recalls = [bench.predictions(corpus).recalls() for corpus in corpora]
     parts = {label: mean(found) for label in FOUR if (found := [r[label] for r in recalls if label in r])}
     return min(parts.values()), parts
 
 
-def everyday_neutral(bench: Bench) -> Figure:
-    return over(bench, EVERYDAY, lambda predictions: predictions.share_called("neutral"))
-
-
-def one_corpus(bench: Bench, corpus: str, metric: str) -> Figure:
-    value, parts = over(bench, [corpus], lambda predictions: predictions.scores()[metric])
-    return value, {name: part for name, part in parts.items() if name != corpus}
-
-
-def points_lost(bench: Bench, condition: str) -> Figure:
-    (clean, before), (changed, after) = strangers_ua(bench), strangers_ua(bench, condition)
-    return clean - changed, {name: before[name] - after[name] for name in before}
-
-
 def calibration(bench: Bench) -> Figure:
-    sets = {corpus: bench.predictions(corpus) for corpus in STRANGERS}
+    sets = {corpus: bench.predictions(corpus) for corpus in VALIDATION_CORPORA}
     pooled = Predictions.pooled(list(sets.values()))
     parts = {name: each.scores()["ece"] for name, each in sets.items()}
     return pooled.scores()["ece"], parts | {"best of four": pooled.among(FOUR).scores()["ece"]}
 
 
 def sounds_rejected(bench: Bench) -> Figure:
-    recorded = {corpus: bench.predictions(corpus).share_called(NO_VOICE) for corpus in (*NOISES, "music")}
+    corpora = [corpus for corpus in (*NOISES, "music", "sounds") if HELD_OUT[corpus][bench.split]]
+    recorded = {corpus: bench.predictions(corpus).share_called(NO_VOICE) for corpus in corpora}
     generated = {kind: bench.generated_called_no_voice(kind) for kind in SOUNDS}
     # Training draws from the same generator, so those easy sounds must not lift the recorded ones' figure.
     return min(mean(generated.values()), mean(recorded.values())), generated | recorded
 
 
-def voices_rejected(bench: Bench, acted: Sequence[str], everyday: Sequence[str] = ()) -> Figure:
+def voices_rejected(bench: Bench, acted: Sequence[str], read: Sequence[str] = ()) -> Figure:
     groups = {
         "as recorded": [bench.predictions(corpus) for corpus in acted],
-        "quiet": [bench.predictions(corpus, "quiet") for corpus in acted],
-        "shouted": [bench.predictions(corpus, "shouted") for corpus in acted],
-        "everyday": [bench.predictions(corpus) for corpus in everyday],
+        "quiet": [bench.paired(corpus, "quiet") for corpus in acted],
+        "shouted": [bench.paired(corpus, "shouted") for corpus in acted],
+        "read speech": [bench.predictions(corpus) for corpus in read],
     }
     parts = {name: Predictions.pooled(sets).share_called(NO_VOICE) for name, sets in groups.items() if sets}
     return max(parts.values()), parts
 
 
+def alarming_time(bench: Bench) -> Figure:
+    segments = bench.recording_segments("ami")
+    seconds: pd.Series[float] = segments.groupby("label")["seconds"].sum()
+    if not (voiced := float(seconds.drop(NO_VOICE, errors="ignore").sum())):
+        raise Missing("the model heard no voice in ami")
+    parts = {label: float(seconds.get(label, 0)) / voiced for label in ALARMING}
+    return sum(parts.values()), parts | {"share of the time that is voiced": voiced / float(seconds.sum())}
+
+
 def false_angry(bench: Bench) -> Figure:
-    hours = {corpus: sum(column(bench.table(corpus), "duration")) / 3600 for corpus in EVERYDAY}
-    return averaged({corpus: bench.angry_segments(corpus) / hours[corpus] for corpus in EVERYDAY})
+    def hourly(corpus: str) -> float:
+        hours = sum(column(bench.sample(corpus), "duration")) / 3600
+        return float((bench.call_segments(corpus)["label"] == "angry").sum() / hours)
+
+    return averaged({corpus: hourly(corpus) for corpus in READ_SPEECH})
+
+
+def four_class_ua(corpora: Sequence[str]) -> Callable[[Bench], Figure]:
+    return partial(as_recorded, corpora=corpora, measure=best_of_four)
+
+
+def called_neutral(*corpora: str) -> Callable[[Bench], Figure]:
+    return partial(as_recorded, corpora=corpora, measure=lambda each: each.share_called("neutral"))
+
+
+def score_on(corpus: str, metric: str) -> Callable[[Bench], Figure]:
+    return partial(as_recorded, corpora=[corpus], measure=lambda each: each.scores()[metric])
 
 
 def loss_row(condition: str, where: str) -> Row:
-    measure = partial(points_lost, condition=condition)
-    return Row(f"lost_{condition}", f"UA lost {where}", measure, "points", "at most", (0.05, 0.05))
+    return Row(f"lost_{condition}", f"UA lost {where}", partial(points_lost, condition=condition), "points")
 
 
-SOUNDS_ROW = Row("sounds_no_voice", "sounds called no_voice", sounds_rejected, "%", "at least", (0.95, 0.95))
+def change_row(condition: str, cause: str) -> Row:
+    measure = partial(labels_changed, condition=condition)
+    return Row(f"changed_{condition}", f"labels that change with {cause}", measure)
+
+
+def excerpt_row(seconds: float) -> Row:
+    return Row(f"ua_{seconds}s", f"UA from {seconds} s", partial(excerpt_ua, condition=f"{seconds}s"))
+
+
+SOUNDS_ROW = Row("sounds_no_voice", "unseen sounds called no_voice", sounds_rejected)
 
 SPEECH_ROWS = [
-    Row("strangers_ua", "UA on strangers, best of four", strangers_ua, "%", "at least", (0.58, 0.68)),
-    Row("worst_recall", "recall of the worst of the four", worst_recall, "%", "at least", (0.35, 0.45)),
+    Row("strangers_ua", "UA over four classes: RAVDESS, EMOVO, URDU", four_class_ua(VALIDATION_CORPORA)),
+    Row("test_ua", "UA over four classes: EmoTale, Lithuanian", four_class_ua(TEST_CORPORA), only="test"),
     Row(
-        "everyday_neutral", "everyday speech called neutral", everyday_neutral, "%", "at least", (0.85, 0.90)
+        "worst_recall",
+        "recall of the worst class: RAVDESS, EMOVO, URDU",
+        partial(worst_recall, corpora=VALIDATION_CORPORA),
     ),
     Row(
-        "cremad_ua",
-        "UA on CREMA-D's unseen speakers",
-        partial(one_corpus, corpus="cremad", metric="ua"),
-        bound="at least",
-        targets=(0.70, 0.76),
+        "worst_recall_all",
+        "recall of the worst class: all five unseen corpora",
+        partial(worst_recall, corpora=VALIDATION_CORPORA + TEST_CORPORA),
+        only="test",
     ),
+    Row("cremad_ua", "UA over six classes: CREMA-D's unseen actors", score_on("cremad", "ua")),
+    Row("everyday_neutral", "unseen read speech called neutral", called_neutral(*READ_SPEECH)),
+    Row(
+        "conversation_neutral",
+        "unseen conversation called neutral",
+        called_neutral("breton-talk"),
+        only="test",
+    ),
+    Row(
+        "sarawak_neutral", "Sarawak conversation called neutral", called_neutral("sarawak"), only="validation"
+    ),
+    Row("talks_neutral", "unseen talks and radio called neutral", called_neutral("pansori", "siminchik")),
+    Row("meetings_alarming", "AMI's voiced time called sad, disgust or fear", alarming_time),
+    change_row("shifted", "a shift of under 20 ms"),
+    change_row("padded", "1 s of faint noise on each side"),
     loss_row("phone", "through a phone line"),
-    loss_row("noise", "in noise at 15 dB"),
+    loss_row("noise", f"in noise at {NOISE_SNR_DB} dB"),
     loss_row("room", "in a living room"),
-    Row("calibration_error", "calibration error on strangers", calibration, "error", "at most", (0.10, 0.10)),
+    Row("calibration_error", "calibration error: RAVDESS, EMOVO, URDU", calibration, "error"),
     SOUNDS_ROW,
     Row(
         "voices_no_voice",
         "speech called no_voice, at worst",
-        partial(voices_rejected, acted=ACTED, everyday=EVERYDAY),
-        bound="at most",
-        targets=(0.005, 0.005),
+        partial(voices_rejected, acted=(*VALIDATION_CORPORA, "cremad"), read=READ_SPEECH),
     ),
-    *(
-        Row(
-            f"ua_{seconds}s",
-            f"UA on strangers from {seconds} s",
-            partial(strangers_ua, condition=f"{seconds}s"),
-        )
-        for seconds in EXCERPT_SECONDS
-    ),
+    *map(excerpt_row, EXCERPT_SECONDS),
     Row("false_angry", "false angry segments on the phone", false_angry, "an hour"),
 ]
 
-on_bursts = partial(one_corpus, corpus="emogator")
 BURST_ROWS = [
-    Row(
-        "top1",
-        "top-1 of 30 on unseen speakers",
-        partial(on_bursts, metric="wa"),
-        "%",
-        "at least",
-        (0.35, 0.40),
-    ),
-    Row("top3", "top-3 of 30 on unseen speakers", partial(on_bursts, metric="top3")),
-    Row(
-        "calibration_error",
-        "calibration error",
-        partial(on_bursts, metric="ece"),
-        "error",
-        "at most",
-        (0.1, 0.1),
-    ),
+    Row("top1", "top-1 of 30 on unseen speakers", score_on("emogator", "wa")),
+    Row("top3", "top-3 of 30 on unseen speakers", score_on("emogator", "top3")),
+    Row("calibration_error", "calibration error", score_on("emogator", "ece"), "error"),
     SOUNDS_ROW,
-    Row(
-        "voices_no_voice",
-        "bursts called no_voice, at worst",
-        partial(voices_rejected, acted=["emogator"]),
-        bound="at most",
-        targets=(0.005, 0.005),
-    ),
+    Row("voices_no_voice", "bursts called no_voice, at worst", partial(voices_rejected, acted=["emogator"])),
 ]

@@ -2,12 +2,15 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 from datasets import Dataset
+from scipy import signal
 
 from emotone.audio import SAMPLING_RATE, Waveform
 from emotone.corpora import HELD_OUT, column, combine, label_names, load_corpus, shared_name, take, waveforms
@@ -23,17 +26,21 @@ from emotone.evaluation.sampling import stratified_sample
 from emotone.evaluation.sounds import generate_sound
 from emotone.inference import NO_VOICE
 
-STRANGERS = ("ravdess", "emovo", "urdu")
-EVERYDAY = ("speechocean", "commonvoice")
+Split = Literal["validation", "test"]
+
+VALIDATION_CORPORA = ("ravdess", "emovo", "urdu")  # no model trains on them, but they choose settings
+TEST_CORPORA = ("emotale", "lithuanian")  # they choose nothing
+READ_SPEECH = ("speechocean", "commonvoice")
 NOISES = ("noise", "ambience")
 FOUR = ["angry", "happy", "neutral", "sad"]
 EXCERPT_SECONDS = (0.5, 1, 2)
 NOISE_SNR_DB = 15
-GENERATED_CLIPS = 100
+LONGEST_SHIFT = SAMPLING_RATE // 50
+PADDING_BELOW_DB = 35
+PAIRED_CLIPS, READ_CLIPS, GENERATED_CLIPS = 100, 500, 100  # of a corpus, or of a kind of sound
 CLIPS_PER_CALL, PAUSE_SECONDS = 20, 0.6
 
 CHANGES: dict[str, Callable[[Waveform], Waveform]] = {
-    "clean": lambda waveform: waveform,
     "phone": conditions.phone_line,
     "room": conditions.LIVING_ROOM,
     "quiet": conditions.quietened,
@@ -47,12 +54,16 @@ class Missing(Exception):
 
 
 class Bench:
-    """Scores a set of clips under a condition when first asked, and saves the answers under `folder`."""
+    """Scores a set of clips under a condition when first asked, and saves the answers under `folder`.
+
+    Of the corpora that bundled models train on, it takes the speakers and kinds held out for `split`.
+    """
 
     def __init__(
-        self, classifier: Classifier, root: Path, folder: Path, limit: int | None, seed: int
+        self, classifier: Classifier, root: Path, folder: Path, limit: int | None, seed: int, split: Split
     ) -> None:
-        self.classifier, self.root, self.folder, self.limit, self.seed = classifier, root, folder, limit, seed
+        self.classifier, self.root, self.folder = classifier, root, folder
+        self.limit, self.seed, self.split = limit, seed, split
         self.is_bursts = is_burst_model(classifier.labels)
         self.heard = Heard.by(classifier.folder)
         self.tables: dict[str, Dataset] = {}
@@ -67,19 +78,20 @@ class Bench:
         if not (self.root / corpus).is_dir():
             raise Missing(f"no {corpus} folder")
         table = combine(load_corpus(corpus, self.root / corpus).values())
-        kept = listed_as(table) if corpus in HELD_OUT else np.ones(len(table), bool)
-        if corpus in STRANGERS:
+        kept = listed_as(table, (self.split,)) if corpus in HELD_OUT else np.ones(len(table), bool)
+        if corpus in VALIDATION_CORPORA + TEST_CORPORA:
             kept &= np.isin(label_names(table), FOUR)
         if not kept.any():
-            raise Missing(f"no test clips in {corpus}")
+            raise Missing(f"no {self.split} clips in {corpus}")
         return take(table, np.flatnonzero(kept))
 
     def table(self, corpus: str) -> Dataset:
         if corpus not in self.tables:
             sample = self.held_out(corpus)
-            sample = stratified_sample(sample, self.limit or len(sample), self.seed)
+            count = self.limited(READ_CLIPS if corpus in READ_SPEECH else len(sample))
+            sample = stratified_sample(sample, count, self.seed)
             table = readable({"test": sample})["test"]
-            trained = self.heard.mask(table)
+            trained = self.heard.mask(table, validation_counts=self.split == "test")
             if trained.all():
                 raise Missing(f"the model trained on {corpus}")
             if len(table) < len(sample):
@@ -88,11 +100,18 @@ class Bench:
                 self.caveats.append(f"{corpus}: {trained.sum()} clips that trained the model were left out.")
             table = take(table, np.flatnonzero(~trained))
             if corpus not in HELD_OUT and corpus in self.heard.corpora:
-                self.caveats.append(f"{corpus} is no stranger to this model, which trained on part of it.")
+                self.caveats.append(f"{corpus} is not unseen: the model trained on part of it.")
             elif reason := self.heard.why_optimistic(table):
                 self.caveats.append(f"{corpus}: the score is optimistic, because {reason}.")
             self.tables[corpus] = table
         return self.tables[corpus]
+
+    def sample(self, corpus: str) -> Dataset:
+        """The clips that are scored again under every condition."""
+        return stratified_sample(self.table(corpus), PAIRED_CLIPS, self.seed)
+
+    def limited(self, count: int) -> int:
+        return min(self.limit or count, count)
 
     @cached_property
     def noises(self) -> list[list[Waveform]]:
@@ -103,22 +122,23 @@ class Bench:
             by_kind[kinds[row]].append(waveform)
         return [by_kind[kind] for kind in sorted(by_kind)]
 
-    def predictions(self, corpus: str, condition: str = "clean") -> Predictions:
-        if (corpus, condition) not in self._predictions:
-            table = self.table(corpus)
-            ids = column(table, "id")
+    def predictions(self, corpus: str) -> Predictions:
+        """On the clips as they were recorded."""
+        return self._scored(corpus, "clean", self.table(corpus))
 
-            def change(row: int, waveform: Waveform) -> Waveform:
-                if condition != "noise":
-                    return CHANGES[condition](waveform)
-                rng = self.rng(ids[row])
-                kind = self.noises[rng.integers(len(self.noises))]
-                return conditions.add_noise(waveform, kind[rng.integers(len(kind))], NOISE_SNR_DB, rng)
+    def paired(self, corpus: str, condition: str) -> Predictions:
+        """On the corpus's sample, which has the same clips in the same order under every condition."""
+        sample = self.sample(corpus)
+        ids = column(sample, "id")
+        if condition == "clean":
+            whole = self.predictions(corpus)
+            return whole.where(whole.clips["id"].isin(ids))
+        noises = self.noises if condition == "noise" else []
 
-            guess = partial(self.classifier.guess_table, table, change)
-            guesses = self._saved(f"{corpus}-{condition}", fingerprint(table), guess)
-            self._predictions[corpus, condition] = Predictions.of(clip_frame(table), guesses, self.names)
-        return self._predictions[corpus, condition]
+        def change(row: int, waveform: Waveform) -> Waveform:
+            return under(condition, waveform, noises, self.rng(ids[row]))
+
+        return self._scored(corpus, condition, sample, change)
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -126,27 +146,45 @@ class Bench:
         return {} if self.is_bursts else {label: shared_name(label) for label in self.classifier.labels}
 
     def generated_called_no_voice(self, kind: str) -> float:
-        count = self.generated_clips
-        sounds = (generate_sound(kind, self.rng(f"{kind}/{number}")) for number in range(count))
+        count = self.limited(GENERATED_CLIPS)
+        first = 0 if self.split == "test" else GENERATED_CLIPS
+        sounds = (generate_sound(kind, self.rng(f"{kind}/{first + number}")) for number in range(count))
         labels, probabilities = self._saved(kind, str(count), partial(self.classifier.guess, sounds, count))
         return float(np.mean(probabilities.argmax(axis=1) == labels.index(NO_VOICE)))
 
-    @property
-    def generated_clips(self) -> int:
-        return min(self.limit or GENERATED_CLIPS, GENERATED_CLIPS)
-
-    def angry_segments(self, corpus: str) -> int:
-        """In the timelines of calls, each made of several clips with pauses, through the phone line."""
+    def recording_segments(self, corpus: str) -> pd.DataFrame:
+        """From the timelines of the corpus's recordings."""
         table = self.table(corpus)
+        return self._segments(f"{corpus}-timelines", table, (clip for _, clip in waveforms(table)))
+
+    def call_segments(self, corpus: str) -> pd.DataFrame:
+        """From the timelines of calls, each made of several clips with pauses, through the phone line."""
+        sample = self.sample(corpus)
+        return self._segments(f"{corpus}-call-timelines", sample, map(conditions.phone_line, calls(sample)))
+
+    def _segments(self, name: str, table: Dataset, recordings: Iterable[Waveform]) -> pd.DataFrame:
+        """The `label` and the `seconds` of each segment."""
 
         def guess() -> Guesses:
-            timelines = self.classifier.predict(map(conditions.phone_line, calls(table)), timeline=True)
+            timelines = self.classifier.predict(recordings, timeline=True)
             segments = [segment for prediction in timelines for segment in prediction.segments]
-            labels = list(segments[0].scores)
-            return labels, np.array([[segment.scores[label] for label in labels] for segment in segments])
+            return [each.label for each in segments], np.array([each.end - each.start for each in segments])
 
-        labels, probabilities = self._saved(f"{corpus}-calls", fingerprint(table), guess)
-        return sum(self.names.get(labels[index]) == "angry" for index in probabilities.argmax(axis=1))
+        labels, seconds = self._saved(name, fingerprint(table), guess)
+        return pd.DataFrame({"label": [self.names.get(label, label) for label in labels], "seconds": seconds})
+
+    def _scored(
+        self,
+        corpus: str,
+        condition: str,
+        table: Dataset,
+        change: Callable[[int, Waveform], Waveform] | None = None,
+    ) -> Predictions:
+        if (corpus, condition) not in self._predictions:
+            guess = partial(self.classifier.guess_table, table, change)
+            guesses = self._saved(f"{corpus}-{condition}", fingerprint(table), guess)
+            self._predictions[corpus, condition] = Predictions.of(clip_frame(table), guesses, self.names)
+        return self._predictions[corpus, condition]
 
     def _saved(self, name: str, key: str, guess: Callable[[], Guesses]) -> Guesses:
         def announced() -> Guesses:
@@ -154,6 +192,22 @@ class Bench:
             return guess()
 
         return remembered(self.folder / f"{name}.npz", key, announced)
+
+
+def under(
+    condition: str, waveform: Waveform, noises: list[list[Waveform]], rng: np.random.Generator
+) -> Waveform:
+    if condition == "noise":
+        kind = noises[rng.integers(len(noises))]
+        return conditions.add_noise(waveform, kind[rng.integers(len(kind))], NOISE_SNR_DB, rng)
+    if condition == "shifted":
+        return waveform[min(int(rng.integers(1, LONGEST_SHIFT)), len(waveform) - 1) :]
+    if condition == "padded":
+        # A quiet room's noise is mostly low: this falls by 6 dB an octave from about 270 Hz.
+        noise = signal.lfilter([1], [1, -0.9], rng.normal(size=(2, SAMPLING_RATE)))
+        gain = np.sqrt(conditions.power(waveform) / conditions.power(noise) / 10 ** (PADDING_BELOW_DB / 10))
+        return np.concatenate([gain * noise[0], waveform, gain * noise[1]], dtype=np.float32)
+    return CHANGES[condition](waveform)
 
 
 def calls(table: Dataset) -> Iterator[Waveform]:
