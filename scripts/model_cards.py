@@ -8,7 +8,7 @@ from emotone.publishing import bundled_cards
 
 def model_cards() -> None:
     for name, card in bundled_cards().items():
-        (file := Path(__file__).parents[1] / "model_cards" / f"{name}.md").write_text(card, encoding="utf-8")
+        (file := Path(__file__).parents[1] / "model_cards" / f"{name}.md").write_bytes(card.encode())
         print(file)
 
 

@@ -1,16 +1,19 @@
 import json
 import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
 from huggingface_hub import ModelCard
 
+from emotone.corpora import burst_groups
 from emotone.errors import EmotoneError
 from emotone.evaluation.yardstick import checkpoint_hash
+from emotone.inference import bundled_names, locate
 from emotone.publishing import bundled_cards
-from emotone.publishing.card import model_card
-from tests.export.tiny import SMALL_SETEAB, edit_json, mel_checkpoint
+from emotone.publishing.card import adapter_card, model_card
+from tests.export.tiny import SMALL_SETEAB, edit_json, hybrid_checkpoint, mel_checkpoint
 from tests.publishing.conftest import SCORES, add_records
 
 
@@ -44,7 +47,7 @@ def test_validation_scores_are_called_optimistic(run):
 def test_every_card_says_what_the_model_is_and_is_unfit_for(run):
     for card in (model_card(run, "name"), *bundled_cards().values()):
         assert "guess at how a voice sounds" in card and "no measure of what a person feels" in card
-        assert re.search("learned .*mostly (of actors|from people acting)", card)
+        assert "mostly of actors" in card
         assert re.search("unfit for decisions.*employees.*students.*patients", card)
 
 
@@ -106,7 +109,8 @@ def test_an_adapted_model_s_card_has_its_report_and_its_warnings(run):
 def test_figures_are_given_by_corpus_and_by_sex(run):
     parts = {
         "by_corpus": {"cremad": SCORES, "emodb": SCORES | {"ua": 0.555}},
-        "by_sex": {"female": SCORES | {"ua": 0.444}},
+        "by_sex": {"female": SCORES | {"ua": 0.444, "clips": 30}, "male": SCORES | {"clips": 20}},
+        "clips": 50,
     }
     metrics = SCORES | parts | {"model": "/home/private/run", "corpora": ["cremad", "emodb"], "split": "test"}
     (run / "metrics.json").write_text(json.dumps(metrics | {"intervals": {"ua": [0.58, 0.64]}}))
@@ -117,7 +121,11 @@ def test_figures_are_given_by_corpus_and_by_sex(run):
         if len(cells := [c.strip() for c in line.split("|")]) > 4
     }
     assert (rows["all"], rows["EmoDB"], rows["female"]) == ("61.2 (58.0 to 64.0)", "55.5", "44.4")
-    assert "private" not in card
+    assert "private" not in card and "known for only" not in card
+
+    edit_json(run / "metrics.json", clips=80)
+    total, apart = model_card(run, "name").split("sex is known for only 50 of those clips")
+    assert "| female" in apart and "| female" not in total
 
 
 def test_a_yardstick_is_shown_only_beside_the_weights_that_it_measured(run):
@@ -147,3 +155,128 @@ def test_a_user_s_label_stays_text(tmp_path):
         mel_checkpoint(tmp_path, emotions=["<img src=x>", "[a](b)", "up/down"], num_levels=1), "name"
     )
     assert r"\<img src=x>, \[a](b), up/down" in card and "no record of its training" in card
+
+
+def add_yardstick(run, **rows):
+    rows = {key: {"unit": "%", "parts": {}} | row for key, row in rows.items()}
+    about = {"model": "run", "limit": None, "seed": 0, "clips": {"urdu": 400}, "caveats": []}
+    yardstick = about | {"rows": rows, "checkpoint_sha256": checkpoint_hash(run)}
+    (run / "yardstick.json").write_text(json.dumps(yardstick))
+
+
+def test_a_card_opens_with_its_figures_by_class_and_on_conversation(run):
+    classes = {"angry": (10, 0.2, 1.0), "sad": (10, 1.0, 10 / 13)}
+    metrics = SCORES | {"corpora": ["emodb"], "split": "test"}
+    metrics["classes"] = {
+        k: dict(zip(("clips", "recall", "precision"), v, strict=True)) for k, v in classes.items()
+    }
+    metrics["confusion"] = {
+        "rows": [*classes],
+        "columns": [*classes, "neutral"],
+        "counts": [[2, 3, 5], [0, 10, 0]],
+    }
+    (run / "metrics.json").write_text(json.dumps(metrics))
+    recall = {"title": "recall of the worst class: URDU", "value": 0.1, "parts": {"angry": 0.1, "sad": 0.6}}
+    talk = {"title": "conversation called neutral", "value": 0.73}
+    add_yardstick(run, worst_recall=recall, talk=talk, novel={"title": "a later test", "value": 0.123})
+    opening, rest = model_card(run, "name").split("## Use")
+    assert "- Recall on the test clips of EmoDB: sad 100.0%, angry 20.0%." in opening
+    assert "- Recall of the worst class, on URDU: 10.0% (angry 10.0%, sad 60.0%)." in opening
+    assert "- Conversation called neutral: 73.0%." in opening and "no figure on conversation" not in rest
+    assert re.search(r"angry +\| 10 +\| 20.0 +\| 100.0 +\| neutral \(50.0%\)", rest)
+    assert re.search(r"a later test +\| 12.3%", rest)
+
+    add_yardstick(run, talk=talk | {"value": None, "missing": "no corpus"})
+    assert "no figure on conversation" in model_card(run, "name")
+
+
+def test_an_older_yardstick_s_figures_by_sex_stay_only_where_they_cover_the_total(run):
+    row = {"title": "UA", "value": 0.5, "target": None}
+    several = row | {"parts": {"ravdess": 0.7, "urdu": 0.3, "female": 0.711}}
+    add_yardstick(run, several=several, one=row | {"parts": {"female": 0.522}})
+    card = model_card(run, "name")
+    assert "female 52.2%" in card and "71.1" not in card
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "name"),
+    [
+        ("timnet", {}, "TIM-Net"),
+        ("timnet", {"multi_scale": True}, "MS-SENet"),
+        ("seteab", {}, "SETEAB"),
+        ("seteab", {"se_res2": False}, "an ablation of SETEAB"),
+    ],
+)
+def test_a_network_is_called_by_its_own_name(tmp_path, family, options, name):
+    folder = mel_checkpoint(tmp_path, family, num_levels=1, **options)
+    assert f"The network is {name}, " in model_card(folder, "name")
+
+
+def test_one_burst_s_name_among_the_labels_makes_no_burst_model(tmp_path):
+    for labels, subject in ((["amusement", "angry"], "a voice"), ([*burst_groups()], "a wordless burst")):
+        folder = mel_checkpoint(tmp_path, emotions=labels, num_levels=1)
+        assert f"Tells the emotion in {subject}" in model_card(folder, "name")
+
+
+def on_the_hub(stream, name, model_type):
+    return {
+        f"{stream}_backbone": name,
+        f"{stream}_revision": "0" * 40,
+        f"{stream}_config": {"model_type": model_type},
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "layers", "credit"),
+    [
+        (
+            on_the_hub("acoustic", "facebook/w2v-bert-2.0", "wav2vec2-bert") | {"semantic_backbone": None},
+            "the first 2 layers of w2v-BERT 2.0 (frozen)",
+            "facebook/w2v-bert-2.0 (MIT)",
+        ),
+        (
+            on_the_hub("acoustic", "org/wavlm", "wavlm") | {"trainable_layers": 1, "semantic_layers": [1]},
+            "the first 2 layers of WavLM (the top 1 fine-tuned) "
+            "and on the first layer of Whisper's encoder (frozen)",
+            "org/wavlm (under its own licence) and a local folder (under its own licence)",
+        ),
+        (
+            on_the_hub("semantic", "openai/whisper-tiny", "whisper")
+            | {"acoustic_backbone": None, "trains_semantic": True},
+            "the first 2 layers of Whisper's encoder (fine-tuned)",
+            "openai/whisper-tiny (Apache-2.0)",
+        ),
+    ],
+)
+def test_a_hybrid_is_described_by_the_streams_that_it_has(tmp_path, changes, layers, credit):
+    edit_json(hybrid_checkpoint(tmp_path) / "config.json", **changes)
+    card = model_card(add_records(tmp_path, distillation={"teacher": "seteab-r4", "features": 1}), "name")
+    assert f"a small head on {layers}." in card and f"come from {credit}." in card
+    assert "distilled from the scores and features of the model seteab-r4" in card
+
+
+def test_two_backbones_are_no_merge_and_no_adapter_s_base(tmp_path):
+    streams = on_the_hub("acoustic", "org/a", "hubert") | on_the_hub("semantic", "org/b", "whisper")
+    edit_json(hybrid_checkpoint(tmp_path) / "config.json", **streams)
+    data = ModelCard(model_card(tmp_path, "org/name")).data
+    assert (data.base_model, data.base_model_relation) == (["org/a", "org/b"], "finetune")
+    card = adapter_card(
+        add_records(tmp_path, base="hybrid"), tmp_path / "model.safetensors", "org/name", None
+    )
+    assert ModelCard(card).data.base_model is None
+
+
+def test_a_card_names_the_versions_that_the_package_needs(run):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    least = dict(each.split(">=") for each in project["optional-dependencies"]["torch"])
+    assert f"transformers {least['transformers']} and torch {least['torch']}, or" in model_card(
+        run, "org/name"
+    )
+
+
+def test_windows_line_endings_change_no_card(tmp_path):
+    for name in bundled_names():
+        copy = shutil.copytree(locate(name), tmp_path / name)
+        for file in (*copy.glob("*.json"), *copy.glob("*.yaml")):
+            file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+        assert model_card(copy, name) == model_card(locate(name), name)

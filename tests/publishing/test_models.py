@@ -4,14 +4,17 @@ import sys
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file, save_file
 from typer.testing import CliRunner
 
 from emotone import Recognizer
 from emotone.cli import app
 from emotone.errors import EmotoneError
+from emotone.export import export_onnx, writing
 from emotone.export.parity import probe_clips
+from emotone.inference.onnx_engine import OnnxEngine
 from emotone.publishing import publish_adapter, publish_model
-from tests.export.tiny import edit_json, mel_checkpoint
+from tests.export.tiny import edit_json, hybrid_checkpoint, mel_checkpoint
 from tests.publishing.conftest import add_records
 from tests.publishing.stand_in import TOKEN, Handler, Repository
 from tests.tiny_hybrid import save_tiny_hybrid
@@ -78,6 +81,39 @@ def test_published_models_give_the_local_scores(hub, run, tmp_path, how):
     ]
     assert list(map(json.loads, done.stdout.splitlines())) == local * (2 if how == "installed" else 1)
     assert "does not match" not in done.stderr
+
+
+def test_a_hybrid_that_runs_without_torch_does_so_from_the_hub(hub, tmp_path):
+    run = hybrid_checkpoint(tmp_path / "run", acoustic_backbone=None)
+    export_onnx(run, run / "model.onnx", int8=True)
+    publish_model(run, NAME)
+    files = hub.repositories[NAME].files
+    assert files["model.onnx"] == (run / "model.onnx").read_bytes() and "onnx/model.onnx" not in files
+    assert b"base install, without torch" in files["README.md"]
+    assert isinstance(Recognizer(NAME).scorer.engine, OnnxEngine)
+
+
+def test_a_stale_graph_is_exported_afresh(hub, run):
+    export_onnx(run, run / "model.onnx")
+    edit_json(run / "config.json", calibration_temperature=2.0)
+    publish_model(run, NAME)
+    assert isinstance(Recognizer(NAME).scorer.engine, OnnxEngine)
+
+
+def test_a_hybrid_too_large_for_onnx_is_published_without(hub, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(writing, "LARGEST_FILE", 1)
+    run = hybrid_checkpoint(tmp_path / "run")
+    publish_model(run, NAME)
+    files = hub.repositories[NAME].files
+    assert not [name for name in files if "onnx" in name] and b"onnx" not in files["README.md"]
+    assert b"It needs emotone's `torch` extra" in files["README.md"]
+    assert f"No ONNX file is published. {run} is over" in capsys.readouterr().err
+
+    weights = {name: tensor.clone() for name, tensor in load_file(run / "model.safetensors").items()}
+    weights["head.emotion.bias"].fill_(float("nan"))
+    save_file(weights, run / "model.safetensors", {"format": "pt"})
+    with pytest.raises(EmotoneError, match="not finite"):
+        publish_model(run, NAME)
 
 
 def test_a_dry_run_lists_the_files_and_needs_no_hub(hub, run, monkeypatch):

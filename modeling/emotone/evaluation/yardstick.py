@@ -73,8 +73,9 @@ def measure_yardstick(
 
 def checkpoint_hash(folder: Path) -> str:
     """Of the weights and the config, which holds the temperature."""
-    digest = hashlib.sha256()
-    for file in [folder / CONFIG, *sorted(folder.glob("*.safetensors"))]:
+    config = (folder / CONFIG).read_text(encoding="utf-8")  # as text, since git may change its line endings
+    digest = hashlib.sha256(hashlib.sha256(config.encode()).digest())
+    for file in sorted(folder.glob("*.safetensors")):
         with file.open("rb") as content:
             digest.update(hashlib.file_digest(content, "sha256").digest())
     return digest.hexdigest()

@@ -7,29 +7,28 @@ from pathlib import Path
 import yaml
 from huggingface_hub import ModelCardData
 
+from emotone.evaluation.labels import is_burst_model
 from emotone.evaluation.tables import escaped, markdown_table
 from emotone.inference import NO_VOICE, bundled_names
-from emotone.inference.checkpoints import locate
-from emotone.publishing.card_results import eval_results, result_blocks
+from emotone.inference.checkpoints import GRAPH, WEIGHTS, locate
+from emotone.publishing.card_network import base_metadata, network, origin_blocks
+from emotone.publishing.card_results import claims, eval_results, measured_row, result_blocks
 from emotone.publishing.credits import credit_blocks, licence_id
 from emotone.publishing.record import LOCAL, Record
 
 BUNDLED_LICENCE = "apache-2.0"
-NETWORKS = {
-    "seteab": "SETEAB, a small convolutional network on the log-Mel spectrogram",
-    "emotone_hybrid": "a small head on pretrained speech encoders",
-    "timnet": "TIM-Net, a small convolutional network on the log-Mel spectrogram",
-    "mssenet": "MS-SENet, a small convolutional network on the log-Mel spectrogram",
-}
+REMOTE_CODE_NEEDS = {"transformers": "5.27.1", "torch": "2.6"}  # as the `torch` extra does
 WHAT_IT_IS = """\
-**It gives a guess at how a voice sounds. It is no measure of what a person feels.** {source} \
-People who feel something often do not sound it, and the reverse. Accent, age, illness and the \
-microphone all move the score.
+**It gives a guess at how a voice sounds. It is no measure of what a person feels.** It learned emotions \
+from labelled recordings, and in public corpora those are mostly of actors. People who feel something often \
+do not sound it, and the reverse. Accent, age, illness and the microphone all move the score.
 
 **It is unfit for decisions about people**: hiring or monitoring employees, grading or watching students, \
 diagnosing or triaging patients, policing, or detecting lies. Some of these uses are unlawful in some \
 places. Tell people before you analyse their voices."""
 USAGE = """\
+{needs}
+
 ```python
 from emotone import Recognizer
 
@@ -44,17 +43,17 @@ from transformers import pipeline
 pipeline("audio-classification", model={location})("call.m4a")
 ```"""
 WITHOUT_EMOTONE = """\
-Where emotone is not installed, transformers can run this repository's own code. Give it up to 15 s of mono \
-audio at 16 kHz.
+Where emotone is not installed, transformers can run this repository's own code. That needs \
+transformers {transformers} and torch {torch}, or later. Give it up to 15 s of mono audio at 16 kHz.
 
 ```python
 from transformers import pipeline
 
 pipeline("audio-classification", model="{name}", trust_remote_code=True)(samples)
-```
-
-`{graph}` takes the same samples as `waveform`, shaped `(batch, samples)`, and gives the probabilities."""
-
+```"""
+GRAPH_USAGE = (
+    "`{graph}` takes the same samples as `waveform`, shaped `(batch, samples)`, and gives the probabilities."
+)
 ADAPTER_USAGE = """\
 This is a LoRA adapter, with a new head. It runs on the model that it was adapted from.
 
@@ -67,22 +66,29 @@ model, extractor = load_adapter("{base}", snapshot_download("{name}"))
 
 
 def model_card(folder: Path, name: str, licence: str | None = None, graph: str | None = None) -> str:
-    """`name` is a Hub id, and `graph` its ONNX file; or `name` is a bundled name."""
-    record = Record.of(folder)
-    location = f'"{name}"' if graph else f'emotone.checkpoint_path("{name}")'
-    usage = [USAGE.format(name=name, location=location)]
+    """`name` is a Hub id, and `graph` its ONNX file if it has one; or `name` is a bundled name."""
+    record, on_the_hub = Record.of(folder), "/" in name
+    location = f'"{name}"' if on_the_hub else f'emotone.checkpoint_path("{name}")'
+    needs = "It needs emotone's `torch` extra."
+    if graph == GRAPH or (record.has_graph and not on_the_hub):
+        needs = "It runs on emotone's base install, without torch. Only the pipeline needs the `torch` extra."
+    elif not (on_the_hub or (folder / WEIGHTS).exists()):
+        needs += " It downloads its pretrained layers at first use."
+    usage = [USAGE.format(needs=needs, name=name, location=location)]
+    if on_the_hub:
+        usage.append(WITHOUT_EMOTONE.format(name=name, **REMOTE_CODE_NEEDS))
     if graph:
-        usage.append(WITHOUT_EMOTONE.format(name=name, graph=graph))
+        usage.append(GRAPH_USAGE.format(graph=graph))
     return _card(record, name, licence, usage, sorted(folder.glob("*.safetensors")))
 
 
 def adapter_card(folder: Path, weights: Path, name: str, licence: str | None) -> str:
     record = Record.of(folder)
-    base = record.recipe.get("base") or LOCAL
+    base = record.base or LOCAL
     usage = [ADAPTER_USAGE.format(name=name, base=base)]
     if base == LOCAL:
         usage.append(f"The base model was not published. In place of `{LOCAL}`, give its folder.")
-    return _card(record, name, licence, usage, [weights], "peft")
+    return _card(record, name, licence, usage, [weights], is_adapter=True)
 
 
 def bundled_cards() -> dict[str, str]:
@@ -96,16 +102,16 @@ def _card(
     licence: str | None,
     usage: list[str],
     weights: list[Path],
-    library: str = "transformers",
+    is_adapter: bool = False,
 ) -> str:
     metadata = ModelCardData(
         model_name=name.split("/")[-1],
         license=licence_id(licence),
-        library_name=library,
+        library_name="peft" if is_adapter else "transformers",
         pipeline_tag="audio-classification",
         tags=["emotone", "speech-emotion-recognition", record.config["model_type"]],
-        base_model=[backbone for backbone in record.backbones if backbone != LOCAL] or None,
         eval_results=eval_results(record) or None,
+        **base_metadata(record, is_adapter),
     )
     blocks = [
         f"---\n{metadata.to_yaml()}\n---",
@@ -127,15 +133,12 @@ def _card(
 
 
 def _introduction(record: Record) -> list[str]:
-    corpora = record.sources
-    subject = "a wordless burst, such as a laugh or a sigh" if "amusement" in record.labels else "a voice"
-    source = "It learned mostly from people acting an emotion on request."
-    if not corpora or "own" in corpora:
-        source = "It learned from labelled recordings; in public corpora those are mostly of actors."
+    subject = "a wordless burst, such as a laugh or a sigh" if is_burst_model(record.labels) else "a voice"
     return [
-        f"Tells the emotion in {subject}. The network is {NETWORKS[record.config['model_type']]}, "
-        f"trained with emotone. Its labels: {', '.join(map(escaped, record.labels))}.",
-        WHAT_IT_IS.format(source=source),
+        f"Tells the emotion in {subject}. The network is {network(record)}. It was trained with emotone. "
+        f"Its labels: {', '.join(map(escaped, record.labels))}.",
+        "\n".join(f"- {claim}" for claim in claims(record)),
+        WHAT_IT_IS,
     ]
 
 
@@ -147,6 +150,8 @@ def _limits(record: Record) -> list[str]:
     ]
     if not record.yardstick:
         limits.append("This card has no figure from outside its own data, where such models are often poor.")
+    elif not (is_burst_model(record.labels) or measured_row(record, "conversation")):
+        limits.append("This card has no figure on conversation, which differs from acted and read speech.")
     if not record.config.get("detects_voice"):
         limits.append(f"Only digital silence is `{NO_VOICE}`: it gives an emotion to noise and music.")
     if record.config.get("trim_silence"):
@@ -159,17 +164,9 @@ def _limits(record: Record) -> list[str]:
 
 def _data(record: Record) -> list[str]:
     if not record.run:
-        return ["The checkpoint came with no record of its training."]
-    blocks = credit_blocks(record.sources)
-    if record.backbones:
-        names = " and ".join(map(escaped, record.backbones))
-        blocks.append(f"The pretrained layers come from {names}, under their own licences.")
-    if base := record.recipe.get("base"):
-        named = "an unpublished model" if base == LOCAL else f"the model {escaped(base)}"
-        listed = ", whose corpora are listed too" * record.sources_are_whole
-        blocks.append(f"It was adapted from {named}{listed}.")
-    if record.recipe.get("distillation"):
-        blocks.append("It also learned from a teacher model's scores: those targets are model-labelled.")
+        return ["The checkpoint came with no record of its training.", *origin_blocks(record)]
+    unlabelled = [name for name, use in record.recipe.get("mix", {}).items() if use.get("labelled") is False]
+    blocks = [*credit_blocks(record.sources, unlabelled), *origin_blocks(record)]
     if not record.sources_are_whole:
         blocks.append(
             "**This list is incomplete.** A model that it learned from left no record, so other corpora and "

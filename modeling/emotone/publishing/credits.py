@@ -21,8 +21,9 @@ def known(corpora: Sequence[str]) -> list[Corpus]:
     return [CORPORA[name] for name in corpora if name in CORPORA]
 
 
-def credit_blocks(corpora: Sequence[str]) -> list[str]:
-    lines = [_credit(corpus) for corpus in known(corpora)]
+def credit_blocks(corpora: Sequence[str], unlabelled: Sequence[str] = ()) -> list[str]:
+    """`unlabelled` names those that a model heard without their labels."""
+    lines = [_credit(corpus, corpus.name not in unlabelled) for corpus in known(corpora)]
     lines += [
         f"- {OTHER_SOURCES.get(name) or f'The corpus {escaped(name)}, under its own terms.'}"
         for name in corpora
@@ -42,8 +43,8 @@ def credit_blocks(corpora: Sequence[str]) -> list[str]:
     return ["\n".join(lines), *notices]
 
 
-def _credit(corpus: Corpus) -> str:
-    assumed = f" It has no emotion labels, and was taken as `{corpus.assumed_label}`." * bool(
-        corpus.assumed_label
-    )
-    return f"- [{corpus.title}]({corpus.source}), by {corpus.credit}. Licence: {corpus.licence}.{assumed}"
+def _credit(corpus: Corpus, labelled: bool) -> str:
+    credit = f"- [{corpus.title}]({corpus.source}), by {corpus.credit}. Licence: {corpus.licence}."
+    if labelled and corpus.assumed_label:
+        return f"{credit} It has no emotion labels, and was taken as `{corpus.assumed_label}`."
+    return credit

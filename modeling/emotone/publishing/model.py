@@ -5,19 +5,21 @@ from pathlib import Path
 
 import yaml
 
+from emotone.corpora.notices import notify
 from emotone.errors import EmotoneError
 from emotone.evaluation.records import read_json, write_json, write_text
-from emotone.export import export_onnx
+from emotone.export import describes_checkpoint, export_onnx
 from emotone.inference import bundled_names, checkpoint_path, load_model
-from emotone.inference.checkpoints import CONFIG, GRAPH, PREPROCESSOR, WEIGHTS, Model
+from emotone.inference.checkpoints import CONFIG, GRAPH, PREPROCESSOR, WEIGHTS, Model, split_revision
+from emotone.inference.onnx_engine import OnnxEngine
 from emotone.publishing.card import BUNDLED_LICENCE, adapter_card, model_card
 from emotone.publishing.hub import CARD, Published, staging, upload
 from emotone.publishing.record import LOCAL, Record
 from emotone.publishing.remote_code import auto_map, source_files
 
-# Out of `Recognizer`'s sight, which runs the hybrid faster on torch and need not download it twice.
-HYBRID_GRAPH = f"onnx/{GRAPH}"
-MODEL_FILES = (GRAPH, HYBRID_GRAPH, "run.json", "recipe.yaml")
+# Out of `Recognizer`'s sight, which runs large backbones faster on torch and need not download them twice.
+SPARE_GRAPH = f"onnx/{GRAPH}"
+MODEL_FILES = (GRAPH, SPARE_GRAPH, "run.json", "recipe.yaml")
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 ADAPTER_FILES = (ADAPTER_CONFIG, ADAPTER_WEIGHTS, "emotone_config.json")
 
@@ -28,17 +30,18 @@ def publish_model(
     """Upload weights, config, extractor, remote code, ONNX and a card, in one commit."""
     with staging(repo_id, "model", public, dry_run, licence) as folder:
         checkpoint = Path(checkpoint_path(model))
-        load_model(checkpoint)  # refuses one that is not whole
+        network, _ = load_model(checkpoint)  # refuses one that is not whole
+        if not all(weight.isfinite().all() for weight in network.parameters()):
+            raise EmotoneError(f"{model} has weights that are not finite. Train it again, at a lower rate.")
         record = Record.of(checkpoint)
         record.say_what_is_missing(checkpoint)
         family = record.config["model_type"]
-        graph = HYBRID_GRAPH if record.backbones else GRAPH
         for file in (checkpoint / WEIGHTS, *source_files(family)):
             shutil.copyfile(file, folder / file.name)
         write_json(folder / CONFIG, record.config | {"auto_map": auto_map(family)})
         extractor = {"AutoFeatureExtractor": auto_map(family)["AutoFeatureExtractor"]}
         write_json(folder / PREPROCESSOR, read_json(checkpoint / PREPROCESSOR) | {"auto_map": extractor})
-        export_onnx(folder, folder / graph)
+        graph = _add_graph(checkpoint, record, folder)
         if record.run:  # `emotone evaluate` reads it, to keep off the clips that trained the model
             write_json(folder / "run.json", record.run | {"sources": record.sources})
         if record.recipe:
@@ -48,6 +51,22 @@ def publish_model(
         return upload(
             folder, repo_id, "model", public, dry_run, supersedes=MODEL_FILES, clashes_with=ADAPTER_CONFIG
         )
+
+
+def _add_graph(checkpoint: Path, record: Record, folder: Path) -> str | None:
+    """Give `folder` an ONNX file, and name it. What runs without torch here does so from the Hub too."""
+    if record.has_graph and describes_checkpoint(OnnxEngine(checkpoint / GRAPH).metadata, folder):
+        shutil.copyfile(checkpoint / GRAPH, folder / GRAPH)
+    elif record.has_graph or not record.backbones:
+        export_onnx(folder, folder / GRAPH)
+    else:
+        try:
+            export_onnx(folder, folder / SPARE_GRAPH)
+        except EmotoneError as error:
+            notify(f"No ONNX file is published. {str(error).replace(str(folder), str(checkpoint))}")
+            return None
+        return SPARE_GRAPH
+    return GRAPH
 
 
 def publish_adapter(
@@ -65,9 +84,8 @@ def publish_adapter(
             shutil.copyfile(run / "adapter" / name, folder / name)
         record = Record.of(run)
         record.say_what_is_missing(run)
-        base = record.recipe.get("base") or LOCAL
-        write_json(
-            folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | {"base_model_name_or_path": base}
-        )
+        base, revision = split_revision(record.base or LOCAL)
+        origin = {"base_model_name_or_path": base, "revision": revision}
+        write_json(folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | origin)
         write_text(folder / CARD, adapter_card(run, folder / ADAPTER_WEIGHTS, repo_id, licence))
         return upload(folder, repo_id, "model", public, dry_run, supersedes=[], clashes_with=CONFIG)

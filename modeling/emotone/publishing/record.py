@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -12,13 +12,20 @@ from emotone.errors import EmotoneError
 from emotone.evaluation.heard import influences
 from emotone.evaluation.records import read_json
 from emotone.evaluation.yardstick import checkpoint_hash
-from emotone.inference.checkpoints import CONFIG, WEIGHTS, bundled_names, locate
+from emotone.inference.checkpoints import CONFIG, GRAPH, bundled_names, locate
 
 LOCAL = "(local)"
 HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 RUN_KEYS = ("seed", "corpora", "data", "epochs", "seconds", "validation", "test", "history")
 LEFT_OUT = ("_name_or_path", "push_to_hub", "public")
 MODEL_KEYS = ("base", "teacher")  # their value may be a folder's bare name
+
+
+class Backbone(NamedTuple):
+    name: str  # on the Hub, or LOCAL
+    model_type: str
+    layers: int  # those that run
+    tuned_layers: int
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Record:
     adaptation: dict[str, Any]
     sources: list[str]  # the corpora behind it, its base model and its teacher
     sources_are_whole: bool  # not if one of those models is gone, or has no record
+    has_graph: bool  # and so runs without torch
 
     @classmethod
     def of(cls, folder: Path) -> "Record":
@@ -46,16 +54,17 @@ class Record:
         }
         recipe = _read_recipe(folder)
         public = {*backbones, *bundled_names()}
-        if (base := recipe.get("base")) and _is_on_the_hub(base):
-            public.add(base)
+        learned_from = (recipe.get("base"), (recipe.get("distillation") or {}).get("teacher"))
+        public.update(name for name in learned_from if name and _is_on_the_hub(name))
         labels = {key: config[key] for key in ("id2label", "label2id") if key in config}
         run, metrics, yardstick = (_read(folder / f"{name}.json") for name in ("run", "metrics", "yardstick"))
         if _is_another_model(metrics.get("model"), folder):
             metrics = {}
         names = without_paths({key: run[key] for key in ("recipe", "base") if key in run}, public)
         run = names | {key: run[key] for key in RUN_KEYS if key in run}
-        # A hybrid's file changes when it is stripped or assembled, so its hash says nothing.
-        hashable = "acoustic_backbone" not in config and (folder / WEIGHTS).exists()
+        # A hybrid without a graph may have been stripped or assembled since, which changes its file.
+        has_graph = (folder / GRAPH).exists()
+        hashable = has_graph or "acoustic_backbone" not in config
         if yardstick and hashable and yardstick["checkpoint_sha256"] != checkpoint_hash(folder):
             raise EmotoneError(
                 f"{folder / 'yardstick.json'} was measured on other weights, or another config. "
@@ -63,7 +72,7 @@ class Record:
             )
         config, recipe, yardstick = without_paths([config, recipe, yardstick], public)
         adaptation = _read(folder / "adaptation.json")
-        return cls(config | labels, recipe, run, metrics, yardstick, adaptation, *_sources(folder))
+        return cls(config | labels, recipe, run, metrics, yardstick, adaptation, *_sources(folder), has_graph)
 
     def say_what_is_missing(self, folder: Path) -> None:
         if (folder / "metrics.json").exists() and not self.metrics:
@@ -82,10 +91,19 @@ class Record:
         return [self.config["id2label"][index] for index in sorted(self.config["id2label"], key=int)]
 
     @property
-    def backbones(self) -> list[str]:
-        return [
-            name for stream in ("acoustic", "semantic") if (name := self.config.get(f"{stream}_backbone"))
-        ]
+    def base(self) -> str | None:
+        return self.recipe.get("base")
+
+    @property
+    def backbones(self) -> list[Backbone]:
+        config, found = self.config, []
+        for stream in ("acoustic", "semantic"):
+            if name := config.get(f"{stream}_backbone"):
+                layers = max(config[f"{stream}_layers"])
+                whole = layers if config.get("trains_semantic") else 0
+                tuned = config["trainable_layers"] if stream == "acoustic" else whole
+                found.append(Backbone(name, config[f"{stream}_config"]["model_type"], layers, tuned))
+        return found
 
 
 def _read(file: Path) -> dict[str, Any]:
