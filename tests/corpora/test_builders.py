@@ -137,6 +137,9 @@ def test_meld_keeps_its_official_splits(tmp_path):
         "validation": [("meld/dia0_utt1-dev", "sad", "Ross")],
         "test": [("meld/dia0_utt1-test", "angry", "Ross")],
     }
+    write_wavs(tmp_path / homes["test"], ["final_videos_testdia0_utt1.mp4"])
+    ((name, audio),) = rows(load_corpus("meld", tmp_path)["test"], "id", "audio")
+    assert name == "meld/dia0_utt1-test" and audio["path"].endswith("final_videos_testdia0_utt1.mp4")
 
 
 def test_sounds_are_cut_into_spans_and_leave_voices_out(tmp_path):

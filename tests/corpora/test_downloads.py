@@ -1,7 +1,9 @@
 import io
+import shutil
 import tarfile
 import threading
 import zipfile
+import zlib
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -18,10 +20,16 @@ class Handler(BaseHTTPRequestHandler):
         self.server.asked.append(self.path)
         if (body := self.server.files.get(self.path[1:])) is None:
             return self.send_error(404)
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.server.ranges else 0
+        if start >= len(body):
+            return self.send_error(416)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body) - start))
+        if self.server.tags:
+            self.send_header("ETag", f'"{zlib.crc32(body)}"')
         self.end_headers()
-        self.wfile.write(body[: self.server.cut])
+        self.server.starts.append(start)
+        self.wfile.write(body[start : self.server.cut])
 
     def log_message(self, *_):
         pass
@@ -35,7 +43,8 @@ def serve(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
-        def offer(files, cut=None):
+        def offer(files, cut=None, ranges=True, tags=True):
+            server.ranges, server.tags, server.starts = ranges, tags, []
             server.files, server.cut, server.asked = files, cut, []
             urls = [f"http://127.0.0.1:{server.server_port}/{name}" for name in files]
             monkeypatch.setitem(CORPORA, "shemo", replace(CORPORA["shemo"], downloads=urls))
@@ -64,13 +73,14 @@ def tarred(files):
 
 
 def test_a_corpus_is_fetched_once(serve):
-    server = serve({"female.zip": zipped("F01A01.wav"), "male.zip": zipped("male/M01S01.wav")})
+    server = serve({"female.zip?dl=1": zipped("F01A01.wav"), "male.zip": zipped("male/M01S01.wav")})
     for _ in range(2):
         assert rows(load_corpus("shemo")["train"], "label", "speaker") == [("angry", "F01"), ("sad", "M01")]
-    assert server.asked == ["/female.zip", "/male.zip"]
+    assert server.asked == ["/female.zip?dl=1", "/male.zip"]
 
 
-def test_archives_within_an_archive_are_unpacked(serve):
+def test_archives_within_an_archive_are_unpacked(serve, monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")  # which is not safe before Python 3.11.4
     serve({"all.tar.gz": tarred({"raw/train.tar.gz": tarred({"clips/F01H01.wav": wav_bytes(0)})})})
     assert rows(load_corpus("shemo")["train"], "label") == [("happy",)]
 
@@ -80,15 +90,49 @@ def test_archives_within_an_archive_are_unpacked(serve):
     [(None, None, "404"), (zipped("F01A01.wav"), 100, "closed after 100"), (b"<html>", None, "not a zip")],
     ids=["absent", "cut", "page"],
 )
-def test_a_failed_download_leaves_nothing_and_can_be_repeated(serve, tmp_path, body, cut, cause):
+def test_a_failed_download_leaves_no_corpus_and_can_be_repeated(serve, tmp_path, body, cut, cause):
     serve(
         {"male.zip": zipped("M01S01.wav"), "female.zip": body} if cut is None else {"female.zip": body}, cut
     )
-    with pytest.raises(EmotoneError, match=rf"{cause}.*mansourehk/ShEMO"):
+    with pytest.raises(EmotoneError, match=rf"{cause}.*sharif-emotional"):
         load_corpus("shemo")
-    assert not list(tmp_path.rglob("*.wav")) + list(tmp_path.rglob("*.zip"))
+    assert not list(tmp_path.rglob("*.wav"))
     serve({"female.zip": zipped("F01A01.wav")})
     assert len(load_corpus("shemo")["train"]) == 1
+    assert not list(tmp_path.rglob("*.zip*"))
+
+
+@pytest.mark.parametrize(
+    ("server", "label", "starts"),
+    [({}, "A", [900]), ({"ranges": False}, "A", [0]), ({"tags": False}, "A", [900, 0]), ({}, "S", [900, 0])],
+    ids=["resumes", "no ranges", "no version", "changed"],
+)
+def test_a_cut_download_goes_on_only_if_the_rest_is_of_the_same_file(serve, server, label, starts):
+    bodies = {code: zipped(f"F01{code}01.wav") for code in "AS"}
+    serve({"female.zip": bodies["A"]}, 900, **server)
+    with pytest.raises(EmotoneError, match=r"after 900 of .* kept"):
+        load_corpus("shemo")
+    second = serve({"female.zip": bodies[label]}, **server)
+    assert rows(load_corpus("shemo")["train"], "id") == [(f"shemo/F01{label}01",)]
+    assert second.starts == starts
+
+
+def test_a_full_disk_while_unpacking_costs_no_download(serve, monkeypatch):
+    server = serve({"female.zip": zipped("F01A01.wav")})
+    usage = shutil.disk_usage(".")._replace(free=0)
+    with monkeypatch.context() as patch, pytest.raises(EmotoneError, match="more than the disk has free"):
+        patch.setattr(shutil, "disk_usage", lambda _: usage)
+        load_corpus("shemo")
+    assert len(load_corpus("shemo")["train"]) == 1 and server.asked == ["/female.zip"]
+
+
+def test_a_damaged_archive_is_named_and_kept(serve, tmp_path):
+    body = bytearray(tarred({"F01A01.wav": wav_bytes(0)}))
+    body[-6] ^= 1  # in gzip's checksum
+    serve({"all.tar.gz": body})
+    with pytest.raises(EmotoneError, match=r"1-all\.tar\.gz cannot be unpacked \(CRC"):
+        load_corpus("shemo")
+    assert [file.read_bytes() for file in tmp_path.rglob("*.gz")] == [body]
 
 
 def test_no_member_lands_outside_the_corpus_folder(serve, tmp_path):

@@ -1,14 +1,19 @@
 """Official downloads, fetched once and unpacked in the cache."""
 
 import csv
+import gzip
 import shutil
 import tarfile
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
+from http import HTTPStatus
 from http.client import HTTPException
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 from filelock import FileLock
 from rich.console import Console
@@ -20,7 +25,8 @@ from emotone.errors import EmotoneError
 from emotone.files import atomic, cache_folder
 
 TIMEOUT_SECONDS = 60
-FAILURES = (OSError, HTTPException, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
+ZIP_START, GZIP_START = b"PK", b"\x1f\x8b"
+DAMAGE = (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError, zlib.error)
 
 
 def fetch_corpus(corpus: Corpus) -> Path:
@@ -35,16 +41,21 @@ def fetch_corpus(corpus: Corpus) -> Path:
 
 
 def fetch_archives(name: str, source: str, urls: Sequence[str]) -> Path:
-    def fill(folder: Path) -> None:
-        for url in urls:
-            notify(f"Downloading {url}")
-            archive = folder / url.rpartition("/")[2]
-            _download(url, archive)
-            _unpack(archive)
-        for inner in sorted(folder.rglob("[!.]*.tar.gz")):  # MELD's archive holds one for each split
-            _unpack(inner)
+    """What has been downloaded is kept until the corpus is whole, so that a second try goes on from there."""
+    kept = cache_folder("corpora") / f"{name}.downloads"
 
-    return _fetch_once(name, source, fill)
+    def fill(folder: Path) -> None:
+        kept.mkdir(exist_ok=True)
+        archives = [kept / f"{n}-{PurePosixPath(urlsplit(url).path).name}" for n, url in enumerate(urls, 1)]
+        for url, archive in zip(urls, archives, strict=True):
+            if not archive.exists():
+                _download(url, archive)
+        for archive in archives:
+            _unpack(archive, folder)
+
+    folder = _fetch_once(name, source, fill)
+    shutil.rmtree(kept, ignore_errors=True)
+    return folder
 
 
 def _fetch_once(name: str, source: str, fill: Callable[[Path], None]) -> Path:
@@ -60,7 +71,7 @@ def _fetch_once(name: str, source: str, fill: Callable[[Path], None]) -> Path:
                 with atomic(folder) as draft:
                     draft.mkdir()
                     fill(draft)
-    except FAILURES as error:
+    except (OSError, HTTPException) as error:
         raise EmotoneError(
             f"{name} could not be fetched into {folder}: {error}. "
             f"Try again, or get it from {source} and give its folder."
@@ -68,28 +79,79 @@ def _fetch_once(name: str, source: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _download(url: str, file: Path) -> None:
-    console = Console(stderr=True)
-    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, file.open("wb") as output:
-        size = response.length or 0
+def _download(url: str, archive: Path) -> None:
+    part, version = (archive.with_name(f"{archive.name}.{ending}") for ending in ("part", "version"))
+    have = part.stat().st_size if part.exists() and version.exists() else 0
+    response = (have and _rest(url, have, version.read_text())) or urlopen(url, timeout=TIMEOUT_SECONDS)
+    have = have if response.status == HTTPStatus.PARTIAL_CONTENT else 0
+    notify(f"Downloading {url}" + (f", from byte {have:,}" if have else ""))
+    with response, part.open("ab" if have else "wb") as output:
+        version.write_text(_version(response))
+        console, size = Console(stderr=True), response.length or 0
         hidden = not (size and console.is_terminal)
-        with wrap_file(response, size, description=file.name, console=console, disable=hidden) as body:
+        with wrap_file(response, size, description=archive.name, console=console, disable=hidden) as body:
             shutil.copyfileobj(body, output)
-    if file.stat().st_size < size:
-        raise OSError(f"the connection closed after {file.stat().st_size:,} of {size:,} bytes")
+    if part.stat().st_size < have + size:
+        raise OSError(
+            f"the connection closed after {part.stat().st_size:,} of {have + size:,} bytes, which are kept"
+        )
+    with part.open("rb") as content:
+        is_archive = content.read(2) in (ZIP_START, GZIP_START)
+    if not is_archive:
+        part.unlink()
+        raise OSError(f"{url} gave something that is not a zip or tar.gz archive")
+    part.replace(archive)
 
 
-def _unpack(archive: Path) -> None:
-    """Replace an archive with its contents, none of which may land outside its folder."""
-    if archive.suffix == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            if sum(member.file_size for member in zipped.infolist()) > shutil.disk_usage(archive).free:
-                raise OSError(f"{archive.name} unpacks to more than the disk has free")
-            zipped.extractall(archive.parent)  # drops ".." and leading slashes, and makes no links
-    else:
-        with tarfile.open(archive, "r:gz") as packed:
-            packed.extractall(archive.parent, filter="data")
-    archive.unlink()
+def _rest(url: str, have: int, version: str) -> Any:
+    """The response to asking for a file's remaining bytes, or None if they may not fit those that we have."""
+    try:
+        response = urlopen(Request(url, headers={"Range": f"bytes={have}-"}), timeout=TIMEOUT_SECONDS)
+    except HTTPError as error:
+        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            return None
+        raise
+    if version and _version(response) == version:
+        return response
+    response.close()
+    return None
+
+
+def _version(response: Any) -> str:
+    return str(response.headers["ETag"] or response.headers["Last-Modified"] or "")
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Only files are made, never links, and none outside `folder`."""
+    try:
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                if sum(member.file_size for member in zipped.infolist()) > shutil.disk_usage(folder).free:
+                    raise OSError(f"{archive.name} unpacks to more than the disk has free")
+                zipped.extractall(folder)  # drops ".." and leading slashes
+        else:
+            with archive.open("rb") as packed:
+                _unpack_tar(packed, folder.resolve())
+    except DAMAGE as error:
+        raise OSError(f"{archive} cannot be unpacked ({error}), so delete it") from error
+
+
+def _unpack_tar(packed: IO[bytes], folder: Path) -> None:
+    """By hand, because tarfile's own safe extraction is missing before Python 3.11.4."""
+    with gzip.open(packed) as stream, tarfile.open(fileobj=stream, mode="r|") as members:
+        for member in members:
+            if not (member.isfile() and (content := members.extractfile(member))):
+                continue
+            if not (file := (folder / member.name).resolve()).is_relative_to(folder):
+                raise tarfile.TarError(f"{member.name} would land outside the destination")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if file.match("[!.]*.tar.gz"):  # MELD's archive holds one for each split
+                _unpack_tar(content, file.parent)
+            else:
+                with file.open("wb") as output:
+                    shutil.copyfileobj(content, output)
+        while stream.read(1 << 20):  # gzip's checksum comes last
+            pass
 
 
 def _lay_out(repository: str, folder: Path) -> None:

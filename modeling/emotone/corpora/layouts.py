@@ -119,14 +119,16 @@ def iemocap(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
 
 
 def meld(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
-    """Its three official splits, which reuse each other's file names."""
+    """Its three official splits, which reuse each other's file names. A corrected cut is preferred."""
+    present = set(files)
     for part, (split, videos) in MELD_PARTS.items():
         home = next((file.parent for file in files if file.parent.name == videos), folder / videos)
         for listing in sorted(folder.rglob(f"{part}_sent_emo.csv"))[:1]:
             # The dialogue's text has stray bytes; the columns used here are ASCII.
             for row in _rows(listing, {"Dialogue_ID", "Utterance_ID", "Emotion", "Speaker"}, "latin-1"):
                 name = f"dia{row['Dialogue_ID']}_utt{row['Utterance_ID']}"
-                file, label = str(home / f"{name}.mp4"), shared_name(row["Emotion"])
+                corrected, label = home / f"final_videos_test{name}.mp4", shared_name(row["Emotion"])
+                file = str(corrected if corrected in present else home / f"{name}.mp4")
                 yield Clip(f"meld/{name}-{part}", "meld", file, label, row["Speaker"], split=split)
 
 
