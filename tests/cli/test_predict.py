@@ -98,6 +98,29 @@ def test_names_stay_text(predict):
     assert [row["file"] for row in json_rows(predict("--format", "jsonl", "--", *names).stdout)] == names
 
 
+@pytest.mark.parametrize("form", ["csv", "table"])
+def test_redirected_rows_are_utf8_whatever_the_code_page(model, tmp_path, form):
+    file = shutil.copy(SPEECH_FILE, tmp_path / "Zoë 通話.wav")
+    command = [*COMMAND, file, "--model", model, "--format", form]
+    assert str(file).encode() in subprocess.check_output(
+        command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+
+
+def test_a_folders_recordings_are_known_by_their_content_and_the_rest_is_counted(predict):
+    Path("mixed").mkdir()
+    shutil.copy(SPEECH_FILE, "mixed/20270104-0930")
+    for name, usual in (("broadcast.ts", "a.ts"), ("voice.mp4a", "a.m4a")):
+        encode(Path(usual), "aac").rename(f"mixed/{name}")
+    Path("mixed/app.ts").write_text("export const volume = 11;\n" * 50)
+    Path("mixed/noise.bin").write_bytes(random.Random(0).randbytes(50_000))
+    Path("mixed/notes.txt").write_text("none")
+    os.mkfifo("mixed/pipe")
+    for counts in ("3 scored, 0 failed, 0", "0 scored, 0 failed, 3"):
+        result = predict("mixed", "--output", "mixed/rows.csv")
+        assert counts in result.stderr and "skipped as not audio: 4, such as mixed/app.ts" in result.stderr
+
+
 def test_a_plot_is_drawn_and_never_overwritten(predict):
     predict(SPEECH_FILE, "--plot", "clip.png")
     assert Image.open("clip.png").width > 1000
@@ -122,9 +145,9 @@ def test_an_archive_skips_what_is_done_and_retries_what_failed(predict, calls):
     first = predict(calls, "--output", "rows.jsonl")
     assert (first.exit_code, first.stdout) == (1, "")
     assert "2 scored, 1 failed" in first.stderr
-    Path("calls/a.wav").write_text("reading this again would fail")
     write_wav("calls/b.wav")
-    assert "1 scored, 0 failed, 2 already done" in predict(calls, "--output", "rows.jsonl").stderr
+    again = predict(Path(calls).absolute(), "--output", "rows.jsonl")
+    assert "1 scored, 0 failed, 2 already done" in again.stderr
     assert [Path(row["file"]).stem for row in json_rows(Path("rows.jsonl").read_text())] == ["a", "c", "b"]
 
 
@@ -154,7 +177,8 @@ def test_a_repaired_archive_keeps_its_link_and_its_privacy(predict):
     Path("link.jsonl").symlink_to("rows.jsonl")
     predict(SPEECH_FILE, "--output", "link.jsonl")
     assert [row["file"] for row in json_rows(Path("rows.jsonl").read_text())] == [str(SPEECH_FILE)]
-    assert Path("link.jsonl").is_symlink() and Path("rows.jsonl").stat().st_mode & 0o777 == 0o600
+    assert Path("link.jsonl").is_symlink()
+    assert {Path(name).stat().st_mode & 0o777 for name in ("rows.jsonl", ".rows.jsonl.index")} == {0o600}
 
 
 def test_a_named_pipe_is_neither_an_archive_nor_read_twice(predict):

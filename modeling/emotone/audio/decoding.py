@@ -82,6 +82,18 @@ def decode(file: BinaryIO, size: int | None) -> Iterator[Block]:
         raise EmotoneError(f"this is not audio in a known format, or it is damaged. {cure}") from error
 
 
+def has_audio(path: Path) -> bool:
+    """Whether a file's content, whatever its name, is a known container with an audio track."""
+    try:
+        if not path.is_file():  # opening a pipe would wait for its writer
+            return False
+        with path.open("rb") as file, _open(file, {}) as container:
+            decoders = (track.codec_context for track in container.streams.audio)
+            return any(decoder and decoder.sample_rate for decoder in decoders)
+    except (av.FFmpegError, OSError, ValueError):
+        return False
+
+
 def stated_seconds(path: Path) -> float:
     """The length by the file's header, or 0 if it has none that can be read."""
     try:

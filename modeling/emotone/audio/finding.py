@@ -11,6 +11,11 @@ ENDINGS = """
 .wav .wave .weba .webm .wma .wmv .wv
 """
 EXTENSIONS = frozenset(ENDINGS.split())
+# What often lies beside every recording. Looking into one can take longer than scoring a clip.
+SIDECAR_ENDINGS = (
+    ".csv .jpg .json .lab .npy .npz .pkl .png .pt .rttm .safetensors .srt .textgrid .txt .vtt .xml"
+)
+SIDECARS = frozenset(SIDECAR_ENDINGS.split())
 
 
 def find_audio(folder: str | os.PathLike[str], list_unreadable: bool = False) -> list[Path]:
@@ -18,7 +23,15 @@ def find_audio(folder: str | os.PathLike[str], list_unreadable: bool = False) ->
 
     With `list_unreadable`, a folder that cannot be read is listed too, to fail alone when it is opened.
     """
+    return search_folder(folder, list_unreadable)[0]
+
+
+def search_folder(
+    folder: str | os.PathLike[str], list_unreadable: bool = False
+) -> tuple[list[Path], list[Path]]:
+    """The recordings, as `find_audio` gives them, and the other files."""
     found: list[Path] = []
+    others: list[Path] = []
     seen: set[str] = set()
     on_error = (lambda error: found.append(Path(error.filename))) if list_unreadable else _refuse
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
@@ -27,9 +40,18 @@ def find_audio(folder: str | os.PathLike[str], list_unreadable: bool = False) ->
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found += (path for path in paths if path.suffix.lower() in EXTENSIONS)
-    return sorted(found)
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            (found if _is_recording(path) else others).append(path)
+    return sorted(found), sorted(others)
+
+
+def _is_recording(path: Path) -> bool:
+    """A usual extension is enough, so that a damaged recording is reported. Other files are looked into."""
+    if (ending := path.suffix.lower()) in EXTENSIONS or ending in SIDECARS:
+        return ending in EXTENSIONS
+    from emotone.audio.decoding import has_audio  # PyAV takes a while to load
+
+    return has_audio(path)
 
 
 def _refuse(error: OSError) -> None:

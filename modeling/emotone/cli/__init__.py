@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -49,6 +50,10 @@ def run(command: Callable[..., None]) -> None:
 def _launch(application: typer.Typer) -> None:
     """Typer already ends quietly on Ctrl-C and on a closed pipe."""
     atexit.register(gc.freeze)  # or Python's last collections take a fifth of a short command's time
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would write a file or a pipe in its code page, which lacks most of the world's letters.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         application()
     except EmotoneError as error:

@@ -1,11 +1,10 @@
 """`emotone predict`"""
 
-import io
-import json
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -18,6 +17,7 @@ from emotone.text import printable
 
 if TYPE_CHECKING:
     from emotone.inference import Recognizer
+    from emotone.inference.archive import Archive
     from emotone.inference.rows import Rows
     from emotone.inference.windows import Outcome
 
@@ -26,13 +26,16 @@ PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
 Format = Literal["table", "jsonl", "csv"]
 Channels = Literal["mix", "split"]
+ENDINGS: dict[str, Format] = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", "": "jsonl"}
 
 
 def predict(
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Recordings, folders, or - for a pipe.")
     ],
-    model: Annotated[str, typer.Option(help="A bundled name, a folder or a Hub id.")] = "seteab-r4",
+    model: Annotated[
+        str | None, typer.Option(help="A bundled name (see `emotone models`), a folder or a Hub id.")
+    ] = None,
     form: Annotated[
         Format | None, typer.Option("--format", help="A table, unless --output implies another.")
     ] = None,
@@ -52,59 +55,88 @@ def predict(
 ) -> None:
     """Tell the emotion in recordings."""
     from emotone.inference import Recognizer
+    from emotone.inference.checkpoints import DEFAULT_MODEL
     from emotone.inference.rows import FORMATS
 
-    files, bad_folders = _list_files(paths)
-    form = form or ("table" if output is None else "csv" if output.suffix.lower() == ".csv" else "jsonl")
+    form, model = form or _implied_format(output), DEFAULT_MODEL if model is None else model
+    files, bad_folders = _list_files(paths, output)
     _check(files, form, plot, output)
     recognizer = Recognizer(model, jobs, device=device, int8=int8, bfloat16=bfloat16, labels=labels)
     rows = FORMATS[form](recognizer.labels, timeline, channels == "split")
+    archive = _open_archive(output, rows, recognizer, model) if output else None
+    show, counts = _open_screen(rows), Counter[str]()
 
-    waiting, write = (
-        (files, _open_screen(rows))
-        if output is None
-        else _open_archive(output, rows, recognizer, int8, bfloat16, files)
-    )
-    counts = Counter[str]()
+    def write(file: str, outcome: "Outcome") -> None:
+        if archive:
+            archive.write(file, outcome)
+        else:
+            show(rows.outcome(file, outcome))
 
     def report(file: str, outcome: "Outcome") -> None:
         if isinstance(outcome, EmotoneError):
-            print(f"error: {printable(str(outcome))}", file=sys.stderr)
+            _say(f"error: {outcome}")
         elif plot:
             _save_plot(plot, recognizer, file, outcome)
         counts["failed" if isinstance(outcome, EmotoneError) else "scored"] += 1
 
-    for folder, error in bad_folders.items():
-        if output is None:
-            write(rows.outcome(folder, error))
-        report(folder, error)
-    if files == [PIPE]:
-        _follow_pipe(recognizer, rows, write, report)
-    else:
-        _score_files(recognizer, rows, waiting, write, report)
+    with archive.resume(files) if archive else nullcontext(files) as waiting:
+        if archive and archive.replaced:
+            _say(
+                f"{archive.replaced:,} of the files, or their rows, have changed since they were scored. "
+                f"Their old rows are now in {archive.replaced_rows}."
+            )
+        for folder, error in bad_folders.items():
+            if not archive:
+                write(folder, error)
+            report(folder, error)
+        if files == [PIPE]:
+            _follow_pipe(recognizer, rows, show, report)
+        else:
+            _score_files(recognizer, rows, waiting, write, report)
     if plot and files and not waiting:  # its rows were already in the archive
         found = recognizer.predict(files[0], channels=channels)
         _save_plot(plot, recognizer, files[0], found if rows.split else [found])
-    if output:
-        print(
-            f"{counts['scored']:,} scored, {counts['failed']:,} failed, "
-            f"{len(files) - len(waiting):,} already done. The rows are in {printable(str(output))}.",
-            file=sys.stderr,
+    if archive:
+        _say(
+            f"{counts['scored']:,} scored, {counts['failed']:,} failed, {archive.done:,} already done. "
+            f"The rows are in {output}."
         )
     if counts["failed"]:
         raise typer.Exit(1)
 
 
-def _list_files(paths: list[str]) -> tuple[list[str], dict[str, EmotoneError]]:
-    from emotone.inference.inputs import several
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def _implied_format(output: Path | None) -> Format:
+    if output is None:
+        return "table"
+    if (form := ENDINGS.get(output.suffix.lower())) is None:
+        raise EmotoneError(
+            f"{output}: --output writes CSV or JSON lines, and not {output.suffix} files. End the name in "
+            ".csv or .jsonl, or keep it and add --format csv or --format jsonl."
+        )
+    return form
+
+
+def _list_files(paths: list[str], output: Path | None) -> tuple[list[str], dict[str, EmotoneError]]:
+    from emotone.audio.finding import search_folder
 
     files: list[str] = []
     bad_folders = {}
     for path in paths:
-        try:
-            files += map(str, (path != PIPE and several(path)) or [path])
-        except EmotoneError as error:
-            bad_folders[path] = error
+        if path == PIPE or not os.path.isdir(path):  # noqa: PTH112 (Path's raises on a bad name)
+            files.append(path)
+            continue
+        recordings, others = search_folder(path, list_unreadable=True)
+        files += map(str, recordings)
+        if others := [file for file in others if not (output and file.name.startswith(output.name))]:
+            _say(f"Files in {path} skipped as not audio: {len(others):,}, such as {others[0]}")
+        if not recordings:
+            bad_folders[path] = EmotoneError(
+                f"{path}: there are no recordings in this folder. Check the path."
+            )
     return files, bad_folders
 
 
@@ -132,34 +164,28 @@ def _check_plot(files: list[str], plot: Path) -> None:
 
 
 def _open_screen(rows: "Rows") -> Callable[[str], None]:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     header = [rows.header()]
 
-    def write(text: str) -> None:
+    def show(text: str) -> None:
         if text:
             print(header.pop() if header else "", text, sep="", end="", flush=True)
 
-    return write
+    return show
 
 
-def _open_archive(
-    output: Path, rows: "Rows", recognizer: "Recognizer", int8: bool, bfloat16: bool, files: list[str]
-) -> tuple[list[str], Callable[[str], None]]:
+def _open_archive(output: Path, rows: "Rows", recognizer: "Recognizer", name: str) -> "Archive":
     from emotone.export.metadata import checkpoint_metadata
     from emotone.inference.archive import Archive
 
-    precision = {"int8": int8} | ({"bfloat16": True} if bfloat16 else {})
-    archive = Archive(output, rows, json.dumps(checkpoint_metadata(recognizer.folder) | precision))
-    files[:] = dict.fromkeys(files)
-    return archive.resume(files), archive.append
+    identity = checkpoint_metadata(recognizer.folder) | {"precision": recognizer.precision}
+    return Archive(output, rows, {"name": name, "identity": identity})
 
 
 def _score_files(
     recognizer: "Recognizer",
     rows: "Rows",
     files: list[str],
-    write: Callable[[str], None],
+    write: Callable[[str, "Outcome"], None],
     report: Callable[..., None],
 ) -> None:
     with closing(Progress(len(files))) as progress:
@@ -171,24 +197,24 @@ def _score_files(
         )
         with closing(outcomes):
             for file, outcome in zip(files, outcomes, strict=True):
-                write(rows.outcome(file, outcome))
+                write(file, outcome)
                 progress.finished(file)
                 report(file, outcome)
 
 
 def _follow_pipe(
-    recognizer: "Recognizer", rows: "Rows", write: Callable[[str], None], report: Callable[..., None]
+    recognizer: "Recognizer", rows: "Rows", show: Callable[[str], None], report: Callable[..., None]
 ) -> None:
     """With --timeline each segment is written as soon as it is final; the overall row comes at the end."""
     (outcome,) = recognizer.predict_each(
         [sys.stdin.buffer],
         channels="split" if rows.split else "mix",
         timeline=rows.timeline,
-        on_segment=(lambda channel, segment: write(rows.segment(PIPE, channel, segment)))
+        on_segment=(lambda channel, segment: show(rows.segment(PIPE, channel, segment)))
         if rows.timeline
         else None,
     )
-    write(rows.after_segments(PIPE, outcome))
+    show(rows.after_segments(PIPE, outcome))
     report(PIPE, outcome)
 
 

@@ -2,72 +2,152 @@
 
 import csv
 import json
+import os
 import shutil
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from emotone.errors import EmotoneError
 from emotone.files import atomic
+from emotone.inference.archive_index import Entry, Index, Places, Tally, file_digest, file_status
 from emotone.inference.rows import CsvRows, Rows, csv_cell
+from emotone.inference.windows import Outcome
 
 JSON_START = b'{"file": '
 
 
 class Archive:
-    """The rows are the only record of progress, so the file can be moved, or edited by whole lines.
+    """Holds one model's rows, once for each file, as that file was when it was last given.
 
-    `model` identifies the weights and their settings. The rows do not show it, so a hidden file keeps it.
+    `model` has the model's `name`, for messages, and its `identity`: whatever can change an answer.
     """
 
-    def __init__(self, path: Path, rows: Rows, model: str) -> None:
+    def __init__(self, path: Path, rows: Rows, model: dict[str, Any]) -> None:
         if path.exists() and not path.is_file():
             raise EmotoneError(f"{path} is a folder, a pipe or a device. Give --output a file's name.")
         path = path.resolve() if path.is_symlink() else path  # or a repair would replace the link
         self._path, self._rows, self._model = path, rows, model
-        self._stamp = path.with_name(f".{path.name}.model")
-        self._is_csv = isinstance(rows, CsvRows)
+        self._index, self._is_csv = Index(path), isinstance(rows, CsvRows)
+        self._waiting: dict[str, Entry] = {}
+        self.replaced_rows = path.with_name(f"{path.name}.replaced")
+        self.done = self.replaced = 0  # counts of files
 
-    def resume(self, files: list[str]) -> list[str]:
-        """Make the file ready for more rows, and return the files that lack theirs. Failures are retried."""
-        finished: set[str] = set()
-        if self._path.exists() and self._path.stat().st_size:
-            finished = self._repair({self._key(file) for file in files})
-        if not self._path.exists() or not self._path.stat().st_size:
-            with atomic(self._stamp) as draft:
-                draft.write_text(self._model, encoding="utf-8")
-            self.append(self._rows.header())
-        return [file for file in files if self._key(file) not in finished]
-
-    def append(self, text: str) -> None:
+    @contextmanager
+    def resume(self, files: list[str]) -> Iterator[list[str]]:
+        """Keep other runs out, make the file ready for more rows, and give the files that need theirs."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with self._path.open("ab") as file:
-                file.write(text.encode())
-        except OSError as error:
+            held = FileLock(self._path.with_name(f".{self._path.name}.lock")).acquire(blocking=False)
+        except Timeout:
             raise EmotoneError(
-                f"{self._path}: {error.strerror}. The rows so far are kept: mend that, and run the same "
-                "command to go on."
-            ) from error
+                f"{self._path} is being written by another run. Wait for it, or choose another --output."
+            ) from None
+        with held:
+            self._prepare(files)
+            yield list(self._waiting)
 
-    def _repair(self, wanted: set[str]) -> set[str]:
-        """Drop the torn last line, and the rows of files that will be scored again."""
-        finished, failed, last, whole_bytes = set[str](), set[str](), None, 0
+    def write(self, file: str, outcome: Outcome) -> None:
+        entry = self._waiting.pop(file)
+        text = self._rows.outcome(entry.name, outcome).encode()
+        for line in text.splitlines():
+            entry.tally.add(line)
+        if not isinstance(outcome, EmotoneError):
+            entry.digest = file_digest(entry.path, entry.status)
+        self._append(self._index.file, [self._index.line(entry)])
+        self._append(self._path, [text])
+
+    def _prepare(self, files: list[str]) -> None:
+        """Nothing is written until it is known that the archive can be resumed."""
+        found, failed, is_whole = self._survey()
+        finished = found.keys() - failed
+        model, listed = self._index.read()
+        if finished:
+            self._check_model(model)
+        entries = {key: entry for entry in listed if (key := self._key(entry.name)) in found}
+        foreign = {key for key in finished if not _wrote(entries.get(key), found[key])}
+        outdated = set[str]()
+        for key, (file, entry) in _match(files, entries, self._key).items():
+            status, earlier = file_status(entry.path), entries.get(key)
+            is_current = earlier is not None and key not in foreign and earlier.describes(entry.path, status)
+            has_gone = not os.access(entry.path, os.R_OK)
+            if key in finished and (has_gone or (is_current and entry.tally == found[key])):
+                entries[key] = entry
+                entry.status = status if is_current else entry.status
+                self.done += 1
+                continue
+            if key in finished and not is_current:
+                outdated.add(key)
+            self._waiting[file] = Entry(entry.name, entry.path, status)
+        if unexplained := foreign - outdated:
+            raise EmotoneError(
+                f"{self._path}: the rows for {min(unexplained)} were edited or come from elsewhere, so their "
+                "model is not known. Delete them, or choose another --output."
+            )
+        # A folder that could not be listed has an error of its own, which no file's rows would replace.
+        mended = {key for key in failed if key in entries and Path(entries[key].path).is_dir()}
+        dropped = found.keys() & {*mended, *(self._key(entry.name) for entry in self._waiting.values())}
+        if outdated:
+            self._append(self.replaced_rows, self._lines_of(outdated, not self.replaced_rows.exists()))
+            self.replaced = len(outdated)
+        if dropped or not is_whole:
+            self._rewrite(self._path, self._lines_of(found.keys() - dropped))
+        if not self._path.exists() or not self._path.stat().st_size:
+            self._append(self._path, [self._rows.header().encode()])
+        kept = (entry for key, entry in entries.items() if key not in dropped)
+        self._rewrite(self._index.file, self._index.lines(self._model, kept))
+
+    def _survey(self) -> tuple[dict[str, Tally], set[str], bool]:
+        """Each file's rows, the files that failed, and whether the last line is whole."""
+        found: dict[str, Tally] = defaultdict(Tally)
+        succeeded, whole_bytes = set[str](), 0
+        if not self._path.exists():
+            return {}, set(), True
         for line, row in self._read():
             whole_bytes += len(line)
             if row is not None:
-                (failed if row.get("error") else finished).add(row["file"])
-                last = row["file"]
-        if finished and self._stamp.exists() and self._stamp.read_text(encoding="utf-8") != self._model:
-            raise EmotoneError(f"{self._path} holds another model's results. Choose another --output.")
-        # With several rows to a file, nothing shows whether the last file's were all written.
-        if last is not None and (self._rows.split or (self._is_csv and self._rows.timeline)):
-            failed.add(last)
-        again = failed & wanted
-        if again or whole_bytes < self._path.stat().st_size:
-            with atomic(self._path) as draft, draft.open("wb") as kept:
+                found[row["file"]].add(line)
+                if not row.get("error"):
+                    succeeded.add(row["file"])
+        return dict(found), found.keys() - succeeded, whole_bytes == self._path.stat().st_size
+
+    def _check_model(self, model: dict[str, Any] | None) -> None:
+        if model is None:
+            raise EmotoneError(
+                f"{self._path} has rows, but there is no {self._index.file.name} beside it to say which "
+                "model and recordings they are from. It was moved without that file, or written by an "
+                "earlier emotone. It is left as it is. Choose another --output."
+            )
+        if model.get("identity") != self._model["identity"]:
+            raise EmotoneError(
+                f"{self._path} holds the results of other weights or another precision: those of "
+                f"{model.get('name')} when it was written. Choose another --output, or give that model."
+            )
+
+    def _lines_of(self, files: set[str], with_header: bool = True) -> Iterator[bytes]:
+        return (line for line, row in self._read() if (with_header if row is None else row["file"] in files))
+
+    def _append(self, path: Path, lines: Iterable[bytes]) -> None:
+        try:
+            if not path.exists():
+                self._rewrite(path, [])
+            with path.open("ab") as file:
+                file.writelines(lines)
+        except OSError as error:
+            raise EmotoneError(
+                f"{path}: {error.strerror}. The rows so far are kept: mend that, and run the same "
+                "command to go on."
+            ) from error
+
+    def _rewrite(self, path: Path, lines: Iterable[bytes]) -> None:
+        with atomic(path) as draft, draft.open("wb") as file:
+            if self._path.exists():  # the files beside an archive are as private as it is
                 shutil.copymode(self._path, draft)
-                kept.writelines(line for line, row in self._read() if row is None or row["file"] not in again)
-        return finished - again
+            file.writelines(lines)
 
     def _read(self) -> Iterator[tuple[bytes, dict[str, Any] | None]]:
         """Each whole line with its row. Anything that this run would not have written is refused."""
@@ -107,6 +187,34 @@ class Archive:
 
     def _key(self, file: str) -> str:
         return csv_cell(file) if self._is_csv else file
+
+
+def _match(
+    files: list[str], entries: Mapping[str, Entry], key: Callable[[str], str]
+) -> dict[str, tuple[str, Entry]]:
+    """Each distinct file with its entry, old or new, by the name that its rows have."""
+    places, named = Places(entries.values()), dict(entries)
+    matches: dict[str, tuple[str, Entry]] = {}
+    for file in files:
+        path = places.real_path(file)
+        if (entry := places.find(path)) is None:
+            name = file
+            if (namesake := named.get(key(file))) and not _has_moved(namesake, path):
+                name = path  # the same name in another folder
+            entry = named.setdefault(key(name), Entry(name, path))
+            entry.path = path
+            places.add(entry)
+        matches.setdefault(key(entry.name), (file, entry))
+    return matches
+
+
+def _has_moved(entry: Entry, path: str) -> bool:
+    return not os.path.lexists(entry.path) and entry.describes(path, file_status(path))
+
+
+def _wrote(entry: Entry | None, found: Tally) -> bool:
+    """Whether these are the rows that the entry was made for, or what a kill left of them."""
+    return entry is not None and (found == entry.tally or found.rows < entry.tally.rows)
 
 
 def _require(condition: bool) -> None:

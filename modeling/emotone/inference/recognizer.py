@@ -66,6 +66,8 @@ class Recognizer:
             engine = open_torch(self.folder, device, int8, bfloat16, threads, cores)
             self._batch_size = CPU_BATCH_SIZE if device == "cpu" else GPU_BATCH_SIZE
             self._threads = 1 if device == "cpu" else self._threads  # torch has its own
+        # What came of `int8` and `bfloat16`, which an ONNX graph and some processors do without.
+        self.precision: str = getattr(engine, "precision", "float32")
         self.scorer = Scorer(engine, config["labels"], bool(config.get("trim_silence")), labels)
 
     @property

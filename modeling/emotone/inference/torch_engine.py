@@ -10,7 +10,7 @@ import torch
 from emotone.audio import SAMPLING_RATE, Waveform
 from emotone.errors import EmotoneError
 from emotone.inference.scoring import Scored
-from emotone.models.hybrid_kernels import cpu_runs_bfloat16
+from emotone.models.hybrid_kernels import Int8Kernels, cpu_runs_bfloat16
 
 # Seconds in one batch, and the share of it that may be padding. A CPU pays for padding; a GPU for launches.
 CPU_BATCH, GPU_BATCH = (20, 0.05), (240, 0.5)
@@ -20,6 +20,12 @@ class TorchEngine:
     def __init__(self, model: Any, extractor: Any, batched: bool = True, bfloat16: bool = False) -> None:
         self.model, self.extractor, self._batched = model, extractor, batched
         self._bfloat16 = bfloat16 and runs_bfloat16(model.device)
+
+    @property
+    def precision(self) -> str:
+        if isinstance(getattr(self.model, "kernels", None), Int8Kernels):
+            return "int8"
+        return "bfloat16" if self._bfloat16 else "float32"
 
     def __call__(self, waveforms: Sequence[Waveform]) -> list[Scored]:
         results: dict[int, Scored] = {}
