@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,15 +20,21 @@ from emotone import EmotoneError, Recognizer
 from emotone.audio import read_audio
 from emotone.cli import app
 from emotone.corpora import DataSource, burst_groups, column, load_data, survey
+from emotone.corpora.catalog import HELD_OUT
 from emotone.evaluation.classifier import Classifier
 from emotone.evaluation.evaluate_metric import EmotionMetrics
+from emotone.evaluation.heard import Heard
+from emotone.evaluation.known_clips import KNOWN_CLIPS
 from emotone.evaluation.scoring import evaluate_model
+from emotone.inference import bundled_names, locate
+from emotone.models.hybrid_kernels import cpu_runs_int8
+from tests.audio.recordings import encode
 from tests.evaluation.pitches import PITCHES, PitchReader, write_manifest
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint
 from tests.processes import EMOTONE
 from tests.publishing.conftest import hub  # noqa: F401
 from tests.publishing.stand_in import Repository
-from tests.tiny_hybrid import tiny_wav2vec2
+from tests.tiny_hybrid import save_tiny_hybrid, tiny_wav2vec2
 
 FOUR = ["angry", "happy", "neutral", "sad"]
 
@@ -191,6 +199,44 @@ def test_a_model_without_its_clip_list_is_held_to_the_committed_speakers(
     data = load_data(DataSource(sample_data / "cremad", "cremad"))
     evaluate_model(reader(tmp_path), data, tmp_path / "out", split=split)
     assert set(pd.read_csv(tmp_path / "out/predictions.csv")["speaker"]) == speakers
+
+
+@pytest.mark.parametrize("copy", ["renamed", "re-encoded"])
+def test_its_corpora_are_recognised_in_a_users_folders(sample_data, tmp_path, copy):
+    record_training(tmp_path, corpora=["cremad"])
+    files = sorted((sample_data / "cremad").rglob("*_ANG_*.wav"))
+    (folder := tmp_path / "clips/angry").mkdir(parents=True)
+    for number, file in enumerate(files):
+        if copy == "renamed":
+            shutil.copy(file, folder / f"{number}.wav")
+        else:
+            encode(folder / f"{file.stem}.mp3", "libmp3lame", samples=read_audio(file))
+    unheard = [n for n, file in enumerate(files) if file.name[:4] in HELD_OUT["cremad"]["test"]]
+    metrics = evaluate_model(reader(tmp_path), load_data(DataSource(folder.parent)), tmp_path / "out")
+    assert metrics["left_out"] == {"trained_on": len(files) - len(unheard)}
+    scored = {Path(file).stem for file in pd.read_csv(tmp_path / "out/predictions.csv")["file"]}
+    assert scored == {str(n) if copy == "renamed" else files[n].stem for n in unheard}
+
+
+def test_other_recordings_under_a_corpus_names_are_not_taken_for_it(sample_data, tmp_path):
+    record_training(tmp_path, corpora=["banglaser", "cremad"])
+    shutil.copytree(sample_data / "ravdess", tmp_path / "clips/angry")  # named as BanglaSER's are
+    metrics = evaluate_model(reader(tmp_path), load_data(DataSource(tmp_path / "clips")), tmp_path / "out")
+    assert metrics["left_out"] == {}
+
+
+@pytest.mark.parametrize("name", bundled_names())
+def test_every_corpus_behind_a_bundled_model_is_known(name):
+    with np.load(KNOWN_CLIPS) as known:
+        assert all(known[f"{corpus}/train"].size for corpus in Heard.by(locate(name)).listed_corpora)
+
+
+def test_int8_is_recorded_only_where_it_is_used(checkpoint, manifest, tmp_path):
+    for model, used in [(checkpoint, False), (save_tiny_hybrid(tmp_path), cpu_runs_int8())]:
+        output = tmp_path / f"{model.name}-scores"
+        result = run_evaluate(model, "--data", manifest, "--output", output, "--int8")
+        assert ("--int8" in (output / "metrics.json").read_text()) == used
+        assert ("--int8 changes nothing" in result.stderr) != used
 
 
 class Page(HTMLParser):

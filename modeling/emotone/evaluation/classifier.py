@@ -14,6 +14,7 @@ from rich.progress import track
 
 from emotone.audio import SAMPLING_RATE, Recording, Waveform
 from emotone.corpora import column, take, waveforms
+from emotone.corpora.notices import notify
 from emotone.errors import EmotoneError
 from emotone.evaluation.predictions import Guesses
 from emotone.evaluation.records import read_json
@@ -36,9 +37,9 @@ class Classifier:
     """
 
     def __init__(self, model: Model, device: str = "cpu", int8: bool = False, bfloat16: bool = False) -> None:
-        self.model, self.device, self.int8, self.folder = model, device, int8, locate(model)
+        self.model, self.device, self._int8, self.folder = model, device, int8, locate(model)
         self.name = self.folder.resolve().name if Path(model).expanduser().is_dir() else str(model)
-        self.bfloat16 = bfloat16
+        self._bfloat16 = bfloat16
         self.chosen: list[str] | None = None
         config = read_json(self.folder / CONFIG) if (self.folder / CONFIG).is_file() else {}
         self.is_ours = "model_type" not in config or "format_version" in config
@@ -52,6 +53,20 @@ class Classifier:
             )
         else:
             self.labels = self._foreign.labels
+
+    @cached_property
+    def int8(self) -> bool:
+        return self._int8 and self._runs_in("int8")
+
+    @cached_property
+    def bfloat16(self) -> bool:
+        return self._bfloat16 and self._runs_in("bfloat16")
+
+    def _runs_in(self, precision: str) -> bool:
+        """Results record a precision only where asking for it took effect."""
+        if not (used := self.is_ours and self._recognizer.precision == precision):
+            notify(f"--{precision} changes nothing for {self.name} on this machine.")
+        return used
 
     def predict(self, clips: Iterable[Waveform], timeline: bool = False) -> Iterator[Prediction]:
         if self.is_ours:
@@ -93,8 +108,8 @@ class Classifier:
         return Recognizer(
             checkpoint_path(self.folder),
             device=self.device,
-            int8=self.int8,
-            bfloat16=self.bfloat16,
+            int8=self._int8,
+            bfloat16=self._bfloat16,
             labels=self.chosen,
         )
 

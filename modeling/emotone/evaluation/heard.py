@@ -10,9 +10,10 @@ import pandas as pd
 import yaml
 from datasets import Dataset
 
-from emotone.corpora import CORPORA, column, why_optimistic
+from emotone.corpora import CORPORA, column, take, why_optimistic
 from emotone.corpora.splits import listed_splits
 from emotone.errors import EmotoneError
+from emotone.evaluation.known_clips import are_known
 from emotone.evaluation.metrics import Array
 from emotone.evaluation.records import read_json
 from emotone.inference import locate
@@ -98,7 +99,12 @@ class Heard:
         same_audio = pd.Series(column(table, "digest")).isin(clips["digest"]).to_numpy()
         in_corpus = pd.Series(column(table, "corpus")).isin(self.listed_corpora).to_numpy()
         held_out = listed_as(table, ("test",) if validation_counts else ("test", "validation"))
-        return np.asarray(same_audio | (in_corpus & ~held_out))
+        heard: Array = same_audio | (in_corpus & ~held_out)
+        unnamed = np.flatnonzero(~np.isin(column(table, "corpus"), list(CORPORA)))
+        if self.listed_corpora and len(unnamed):
+            splits = ("train", "validation") if validation_counts else ("train",)
+            heard[unnamed] |= are_known(take(table, unnamed), self.listed_corpora, splits)
+        return heard
 
     def why_optimistic(self, table: Dataset) -> str | None:
         """Whether other clips of the same voices may have trained the model."""

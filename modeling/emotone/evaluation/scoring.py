@@ -76,7 +76,7 @@ def evaluate_model(
     """Write predictions.csv, report.html and metrics.json, and return the last."""
     check_output(output)
     split, table = choose_split(data, split)
-    selection = Selection(table, caveats=["The model ran with --int8."] * classifier.int8)
+    selection = Selection(table)
     names = select_labels(selection, classifier, labels, renamed or {})
     select_readable(selection)
     select_unheard(selection, Heard.by(classifier.folder), split, include_training)
@@ -89,6 +89,8 @@ def evaluate_model(
         "renamed": {old: new for old, new in names.items() if old != new},
         "left_out": selection.left_out,
     }
+    if classifier.int8:
+        selection.caveats.insert(0, "The model ran with --int8.")
     summary["caveats"] = selection.caveats + interval_caveats(predictions) + result_caveats(summary)
     predictions.save_csv(output / "predictions.csv")
     write_report(summary, predictions, output / "report.html")
