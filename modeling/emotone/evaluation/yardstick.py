@@ -64,8 +64,8 @@ def measure_yardstick(
     if rows["sounds_no_voice"]["value"] is not None:
         clips |= dict.fromkeys(SOUNDS, bench.limited(GENERATED_CLIPS))
     samples = {"paired": bench.limited(PAIRED_CLIPS), "read": bench.limited(READ_CLIPS)}
-    result = {"model": classifier.name, **job, **switches, "rows": rows, "clips": clips}
-    result |= {"samples": samples, "caveats": bench.caveats}
+    result: dict[str, Any] = {"model": classifier.name, **job, **switches}
+    result |= {"rows": rows, "clips": clips, "samples": samples, "caveats": bench.caveats}
     write_json(output / "yardstick.json", result)
     write_text(output / "yardstick.md", yardstick_markdown(result))
     return result
