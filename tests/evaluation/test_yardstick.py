@@ -253,7 +253,8 @@ def test_the_command_counts_angry_segments_for_each_hour_of_speech(root, tmp_pat
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     rows = json.loads((tmp_path / "out/yardstick.json").read_text())["rows"]
     assert result.stdout == (tmp_path / "out/yardstick.md").read_text()
-    assert rows["strangers_ua"]["value"] == 0.25 and "Scored with --int8." in result.stdout
+    assert rows["strangers_ua"]["value"] == 0.25 and "--int8" not in result.stdout
+    assert "--int8 changes nothing" in result.stderr
     assert rows["false_angry"]["value"] == pytest.approx(3600 / 0.5)
 
 

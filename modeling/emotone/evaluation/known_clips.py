@@ -53,7 +53,8 @@ def are_known(table: Dataset, corpora: Collection[str], splits: Collection[str])
     known_sizes = {size for size, _ in copies}
     suspects = {file: size for file, size in zip(files, sizes, strict=True) if size in known_sizes}
     copied = {file for file, size in suspects.items() if (size, _content(file)) in copies}
-    return found | np.array([file in copied for file in files], bool)
+    found[[file in copied for file in files]] = True
+    return found
 
 
 def _namesakes(names: list[int], lengths: list[int], known_lengths: Mapping[int, int]) -> Array:
