@@ -3,16 +3,18 @@
 from pathlib import Path
 
 import torch
-from transformers import Wav2Vec2Config, Wav2Vec2ForCTC, WhisperConfig, WhisperForConditionalGeneration
+from transformers import AutoConfig, AutoModelForCTC, WhisperConfig, WhisperForConditionalGeneration
 
 from emotone.models import HybridForAudioClassification
 
+COMPACT = {"acoustic_backbone": None, "trains_semantic": True, "semantic_units": 32, "pooling": "attention"}
 EMOTIONS = ["angry", "disgust", "fear", "happy", "neutral", "sad"]
 
 
-def tiny_wav2vec2(width, layers, inner, channels, taps=4, groups=2, **options):
+def tiny_wav2vec2(width, layers, inner, channels, taps=4, groups=2, kind="wav2vec2", **options):
     """`channels` are the waveform convolutions'; `taps` and `groups` are the positional one's."""
-    return Wav2Vec2Config(
+    return AutoConfig.for_model(
+        kind,
         hidden_size=width,
         num_hidden_layers=layers,
         num_attention_heads=2,
@@ -31,9 +33,11 @@ def tiny_whisper(width, layers, inner, **options):
 
 
 def save_backbones(folder: Path, mel_bands=80, **wav2vec2_options) -> dict:
-    """Save a Wav2Vec2 and a Whisper of different widths, and give a recipe's `model` options for them."""
+    """Save an acoustic backbone and a Whisper of different widths; give a recipe's `model` options."""
     torch.manual_seed(0)
-    wav2vec2 = tiny_wav2vec2(32, 5, 48, 16, taps=16, groups=4, initializer_range=0.2, **wav2vec2_options)
+    wav2vec2 = tiny_wav2vec2(
+        32, 5, 48, 16, taps=16, groups=4, initializer_range=0.2, vocab_size=32, **wav2vec2_options
+    )
     whisper = tiny_whisper(
         width=24,
         layers=4,
@@ -47,7 +51,7 @@ def save_backbones(folder: Path, mel_bands=80, **wav2vec2_options) -> dict:
         **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"], 0),
     )
     for name, model in (
-        ("w2v2", Wav2Vec2ForCTC(wav2vec2)),
+        ("w2v2", AutoModelForCTC.from_config(wav2vec2)),
         ("whisper", WhisperForConditionalGeneration(whisper)),
     ):
         jitter(model).save_pretrained(folder / name)

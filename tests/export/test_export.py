@@ -16,7 +16,16 @@ from emotone.export.loading import load_folder
 from emotone.export.parity import probe_clips
 from emotone.export.spectrum import factor_dft
 from emotone.models.log_mel import MIN_SAMPLES, LogMel
-from tests.export.tiny import EMOTIONS, SMALL_SETEAB, edit_json, hybrid_checkpoint, mel_checkpoint, with_onnx
+from tests.export.tiny import (
+    EMOTIONS,
+    SMALL_SETEAB,
+    edit_json,
+    hybrid_checkpoint,
+    mel_checkpoint,
+    save_shaken,
+    with_onnx,
+)
+from tests.tiny_hybrid import COMPACT, save_backbones, tiny_hybrid
 
 VOICE = probe_clips()[-1]
 
@@ -193,3 +202,13 @@ def test_cut_weights_are_refused(tmp_path):
 def test_the_staleness_check_imports_no_torch():
     code = "import sys, emotone.export; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2-bert", "wavlm", "compact"])
+def test_every_backbone_exports_for_any_length(tmp_path, kind):
+    backbones = save_backbones(tmp_path, **({} if kind == "compact" else {"kind": kind}))
+    parts = tiny_hybrid(backbones, **(COMPACT if kind == "compact" else {}))
+    folder = with_onnx(save_shaken(*parts, tmp_path / "model"))
+    clips = [VOICE[:samples] for samples in (1, 560, 719, 720, 881, 20_001)]
+    graph = onnx_probabilities(open_session(folder / "model.onnx"), clips)
+    np.testing.assert_allclose(graph, torch_probabilities(folder, clips), atol=1e-3)

@@ -18,7 +18,7 @@ from emotone.models.configuration_emotone import FORMAT_VERSION, label_options
 from emotone.training import load_recipe, train
 from tests.evaluation.pitches import write_manifest, write_tone
 from tests.export.tiny import save_shaken
-from tests.tiny_hybrid import tiny_wav2vec2, tiny_whisper
+from tests.tiny_hybrid import COMPACT, tiny_wav2vec2, tiny_whisper
 
 LABELS = ["angry", "happy", "sad"]
 QUICK = ["epochs=4", "batch_size=6", "learning_rate=0.01", "precision=float32", "augmentation={}"]
@@ -29,9 +29,11 @@ def save_tiniest_hybrid(folder):
     """A whole checkpoint that is small enough to commit, and names no folder."""
     torch.manual_seed(0)
     config = HybridConfig(
-        acoustic_backbone="tiny-wav2vec2",
+        acoustic_backbone="tiny-w2v-bert",
         semantic_backbone="tiny-whisper",
-        acoustic_config=tiny_wav2vec2(width=8, layers=2, inner=8, channels=4, mask_time_prob=0.0),
+        acoustic_config=tiny_wav2vec2(
+            width=8, layers=2, inner=8, channels=4, kind="wav2vec2-bert", mask_time_prob=0.0
+        ),
         semantic_config=tiny_whisper(width=8, layers=1, inner=8, max_source_positions=100),
         acoustic_layers=[1, 2],
         semantic_layers=[1],
@@ -39,7 +41,21 @@ def save_tiniest_hybrid(folder):
         attention_heads=2,
         **label_options(["angry", "neutral", "sad"]),
     )
-    save_shaken(HybridForAudioClassification(config), HybridFeatureExtractor(), folder)
+    save_shaken(HybridForAudioClassification(config), HybridFeatureExtractor(shortens_pauses=False), folder)
+
+
+def save_tiniest_compact(folder):
+    torch.manual_seed(0)
+    config = HybridConfig(
+        **COMPACT,
+        semantic_backbone="tiny-whisper",
+        semantic_config=tiny_whisper(width=8, layers=1, inner=32, max_source_positions=100),
+        semantic_layers=[1],
+        temporal="relu",
+        width=8,
+        **label_options(["angry", "neutral", "sad"]),
+    )
+    save_shaken(HybridForAudioClassification(config), HybridFeatureExtractor(shortens_pauses=False), folder)
 
 
 def record(folder):
@@ -53,13 +69,14 @@ def record(folder):
         tiny = "model={hidden_size: 4, num_levels: 2, normalization: robust}"
         train(load_recipe("seteab-r4", [*QUICK, tiny]), splits, "seteab")
         save_tiniest_hybrid(Path("hybrid"))
+        save_tiniest_compact(Path("compact"))
         train(load_recipe("adapt-hybrid", [*QUICK, "base=./hybrid", "lora.rank=2"]), splits, "adapted")
         write_tone(folder / "tone.wav", 600, seconds=0.4)
         answers = {
             name: Recognizer(Path(name)).predict(folder / "tone.wav").scores
-            for name in ("seteab", "hybrid", "adapted")
+            for name in ("seteab", "hybrid", "compact", "adapted")
         }
-        for name in ("seteab", "hybrid", "adapted/adapter"):
+        for name in ("seteab", "hybrid", "compact", "adapted/adapter"):
             shutil.copytree(
                 name, folder / Path(name).name, ignore=shutil.ignore_patterns("curves.png", "*.npz")
             )

@@ -33,10 +33,12 @@ def on_torch(saved, model, extractor):
         return dict(zip(model.config.labels, model(**batch).logits[0].exp().tolist(), strict=True))
 
 
-@pytest.mark.parametrize("name", ["seteab", "hybrid"])
-def test_a_checkpoint(saved, name):
-    assert Recognizer(saved / name).predict(saved / "tone.wav").scores == answer(saved, name)
-    assert on_torch(saved, *load_model(saved / name)) == answer(saved, name)
+def test_the_checkpoints(saved):
+    names = [config.parent.name for config in saved.glob("*/config.json")]
+    assert {"seteab", "hybrid"} <= set(names)
+    for name in names:
+        assert Recognizer(saved / name).predict(saved / "tone.wav").scores == answer(saved, name)
+        assert on_torch(saved, *load_model(saved / name)) == answer(saved, name)
 
 
 def test_the_onnx_file_is_still_taken_for_its_checkpoints(saved):

@@ -8,12 +8,18 @@ import torch
 from huggingface_hub import constants
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Wav2Vec2Model, WhisperFeatureExtractor, WhisperModel
+from transformers import (
+    AutoModel,
+    SeamlessM4TFeatureExtractor,
+    Wav2Vec2Model,
+    WhisperFeatureExtractor,
+    WhisperModel,
+)
 
 from emotone.models import HybridConfig, HybridFeatureExtractor, HybridForAudioClassification
 from emotone.models.hybrid_fusion import MultiScaleTemporalTransformer, Standardiser
 from emotone.models.hybrid_kernels import cpu_runs_int8
-from tests.tiny_hybrid import jitter, save_backbones, tiny_hybrid
+from tests.tiny_hybrid import COMPACT, jitter, save_backbones, tiny_hybrid
 
 LARGE_STYLE = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
 VARIANTS = {
@@ -25,7 +31,9 @@ VARIANTS = {
     "concatenation": {"fusion": "concatenation"},
     "whisper only": {"acoustic_backbone": None},
     "probe": {"semantic_backbone": None, "temporal": "relu"},
+    "compact": COMPACT,
 }
+KINDS = ["wav2vec2-bert", "wavlm", "hubert"]
 
 
 @pytest.fixture(scope="module")
@@ -73,16 +81,35 @@ def test_log_mel_is_whispers_own_on_the_levelled_clip():
         np.testing.assert_allclose(ours, theirs.T[: 12_345 // 160], atol=1e-3)
 
 
-@pytest.mark.parametrize("style", [{}, LARGE_STYLE], ids=["base", "large"])
-def test_acoustic_stream_is_wav2vec2_on_each_clip_alone(tmp_path, style):
+@pytest.mark.parametrize(
+    "style",
+    [
+        *({"kind": kind} | size for kind in ("wav2vec2", "wavlm", "hubert") for size in ({}, LARGE_STYLE)),
+        {"kind": "hubert", "feat_proj_layer_norm": False},
+    ],
+    ids=str,
+)
+def test_acoustic_stream_is_its_backbone_on_each_clip_alone(tmp_path, style):
     options = save_backbones(tmp_path, **style)
     model, extractor = tiny_hybrid(options, frame_pooling=1)
-    reference = Wav2Vec2Model.from_pretrained(options["acoustic_backbone"])
+    reference = AutoModel.from_pretrained(options["acoustic_backbone"])
     clips = sounds(70_000, 66_000, 400, 32_399)
     for clip, frames in zip(clips, model.frozen_parts(extractor)[1].run(clips), strict=True):
         standardised = torch.from_numpy((clip - clip.mean()) / clip.std())[None]
         states = reference(standardised, output_hidden_states=True).hidden_states
         torch.testing.assert_close(frames, mean_of_normalised(states[2:5]), atol=1e-3, rtol=0)
+
+
+def test_acoustic_stream_is_w2v_bert_on_its_own_filter_banks(tmp_path):
+    options = save_backbones(tmp_path, kind="wav2vec2-bert")
+    model, extractor = tiny_hybrid(options, frame_pooling=1)
+    reference = AutoModel.from_pretrained(options["acoustic_backbone"])
+    clips = sounds(69_999, 66_000, 2_400, 32_399)
+    for clip, frames in zip(clips, model.frozen_parts(extractor)[1].run(clips), strict=True):
+        batch = SeamlessM4TFeatureExtractor()(clip, sampling_rate=16000, return_tensors="pt")
+        states = reference(**batch, output_hidden_states=True).hidden_states
+        assert len(frames) == batch.attention_mask.sum()
+        torch.testing.assert_close(frames, mean_of_normalised(states[2:5])[: len(frames)], atol=0.01, rtol=0)
 
 
 def test_semantic_stream_is_whispers_encoder_and_outlasts_its_30_seconds(tmp_path):
@@ -100,7 +127,17 @@ def test_semantic_stream_is_whispers_encoder_and_outlasts_its_30_seconds(tmp_pat
 
 @pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)
 def test_one_answer_alone_in_a_batch_accelerated_and_from_the_cache(backbones, options):
-    model, extractor = tiny_hybrid(backbones, **options)
+    assert_one_answer(*tiny_hybrid(backbones, **options))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_answer_with_any_acoustic_backbone(tmp_path, kind):
+    backbones = save_backbones(tmp_path, kind=kind)
+    assert_one_answer(*tiny_hybrid(backbones, trainable_layers=1))
+    assert_one_answer(*tiny_hybrid(backbones, fusion="concatenation", frame_pooling=1))
+
+
+def assert_one_answer(model, extractor):
     clips = sounds(16_000, 1, 401, 15_500, 719, 5_281, 33_000)
     alone = torch.cat([run(model, extractor, [clip]).logits for clip in clips])
     assert (alone[0] - alone[5]).abs().max() > 0.02
@@ -119,8 +156,9 @@ def test_the_frozen_boundary_does_not_change_the_answer(backbones, trainable):
     )
 
 
-def test_level_is_ignored_and_silence_is_no_voice(backbones):
-    model, extractor = tiny_hybrid(backbones)
+@pytest.mark.parametrize("options", [{}, COMPACT], ids=["frozen", "compact"])
+def test_level_is_ignored_and_silence_is_no_voice(backbones, options):
+    model, extractor = tiny_hybrid(backbones, **options)
     (clip,) = sounds(8_000)
     clips = [clip, clip * 1e-4, np.zeros(5_000, np.float32), np.full(3_000, 0.3, np.float32)]
     for output in run(model, extractor, clips), model.forward_cached(*cached(model, extractor, clips)):
@@ -233,6 +271,8 @@ def test_standardiser_learns_from_real_frames_of_every_batch():
         ({"trainable_layers": 5}, "between 0 and 4"),
         ({"fusion": "sum"}, "cross_attention, concatenation"),
         ({"width": 10**9}, "width is"),
+        ({"trains_semantic": True}, "needs acoustic_backbone=null"),
+        ({"semantic_units": 8}, "needs trains_semantic"),
         ({"width": 18}, "multiple of 4"),
     ],
 )

@@ -23,7 +23,7 @@ def adapted(tmp_path):
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.1 * parameter.requires_grad * torch.randn_like(parameter)
-    merge_lora(model, run).save_pretrained(run)
+    merge_lora(model, extractor, run).save_pretrained(run)
     extractor.save_pretrained(run)
     return base, add_records(run, base=str(base))
 

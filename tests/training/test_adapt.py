@@ -12,14 +12,14 @@ from typer.testing import CliRunner
 from emotone import Recognizer
 from emotone.cli import app
 from emotone.errors import EmotoneError
-from emotone.inference import load_model
+from emotone.inference import checkpoints, load_model
 from emotone.inference.assembly import strip
 from emotone.models import SeteabForAudioClassification
-from emotone.training import EmotionTrainer, load_recipe, synthesis
+from emotone.training import EmotionTrainer, load_recipe, lora, synthesis
 from emotone.training.adapt import adaptation_recipe
 from emotone.training.lora import add_lora, load_adapter
 from emotone.training.run import build_model
-from tests.tiny_hybrid import EMOTIONS, save_tiny_hybrid
+from tests.tiny_hybrid import EMOTIONS, save_backbones, save_tiny_hybrid, tiny_hybrid
 
 PITCHES = {"anger": 100, "bored": 700, "sad": 5000}
 QUICK = ["epochs=8", "learning_rate=0.01", "precision=float32", "augmentation={}", "batch_size=7"]
@@ -130,6 +130,34 @@ def test_an_adapter_needs_only_the_backbones_of_its_base(hybrid, adapted, tmp_pa
         part.save_pretrained(tmp_path)
     loaded, expected = load_adapter(tmp_path, adapted[0] / "adapter"), load_model(adapted[0])
     torch.testing.assert_close(probabilities(*loaded), probabilities(*expected), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["names its backbones", "format 1"])
+def test_an_adapter_outlives_the_backbones_of_the_bundled_hybrid(
+    hybrid, adapted, tmp_path, monkeypatch, named
+):
+    adapter = shutil.copytree(adapted[0] / "adapter", tmp_path / "adapter")
+    successor = save_tiny_hybrid(tmp_path / "bundled", acoustic_layers=[1, 2], width=8)
+    monkeypatch.chdir(hybrid.parent)  # where the backbones' names lead
+    with pytest.raises(EmotoneError, match=r"trained with acoustic_layers = \[2, 3, 4\]"):
+        load_adapter(successor, adapter)
+    if not named:
+        settings = json.loads((adapter / lora.SETTINGS).read_text())
+        monkeypatch.setattr(lora, "FIRST_HYBRID", settings.pop("base"))
+        (adapter / lora.SETTINGS).write_text(json.dumps(settings))
+    monkeypatch.setattr(checkpoints, "BUNDLED", successor.parent)
+    loaded, expected = load_adapter("hybrid", adapter), load_model(adapted[0])
+    torch.testing.assert_close(probabilities(*loaded), probabilities(*expected), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2-bert", "wavlm", "hubert"])
+def test_every_lora_weight_learns_whatever_the_backbone(tmp_path, kind):
+    model, extractor = tiny_hybrid(save_backbones(tmp_path, kind=kind))
+    model = add_lora(model)
+    model(**extractor([call("sad", 0)], return_tensors="pt"), labels=torch.tensor([0])).loss.backward()
+    gradients = [weight.grad for name, weight in model.named_parameters() if "lora_B" in name]
+    assert gradients
+    assert all(gradient is not None and gradient.any() for gradient in gradients)
 
 
 def test_a_base_and_a_teacher_are_found_from_any_folder(seteab, manifest, tmp_path, monkeypatch):

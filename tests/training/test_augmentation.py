@@ -24,7 +24,7 @@ def log_mel(waveform):
 def augment(frames, copies=64, **chances):
     torch.manual_seed(0)
     augmenter = Augmenter(Augmentation(**chances), None, frames.device)
-    return augmenter(frames.repeat(copies, 1, 1), torch.full((copies,), len(frames)))
+    return augmenter(frames.repeat(copies, 1, 1), torch.full((copies,), len(frames)))[:2]
 
 
 def test_without_chances_nothing_changes():
@@ -65,7 +65,7 @@ def test_any_batch_stays_finite_and_its_padding_is_never_heard(samples, gain):
     for padding in (0.0, 9.0):
         torch.manual_seed(samples[0])
         augmenter = Augmenter(Augmentation(**dict.fromkeys(KINDS, 0.7)), None, lengths.device)
-        results.append(augmenter(torch.nn.utils.rnn.pad_sequence(clips, True, padding), lengths))
+        results.append(augmenter(torch.nn.utils.rnn.pad_sequence(clips, True, padding), lengths)[:2])
     assert results[0][0].isfinite().all()
     assert results[0][1].max() == results[0][0].shape[1]
     torch.testing.assert_close(*results)

@@ -1,24 +1,29 @@
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from datasets import ClassLabel
 from typer.testing import CliRunner
 
 from emotone import Recognizer
+from emotone.audio import read_audio
 from emotone.cli import app
 from emotone.corpora import column, combine, label_names, load_corpus, take
 from emotone.errors import EmotoneError
 from emotone.evaluation.heard import Heard
 from emotone.inference import load_model
+from emotone.training import load_recipe, synthesis, train
 from emotone.training import run as run_module
-from emotone.training import synthesis, train
+from emotone.training.cache import FeatureCache
+from emotone.training.clips import CachedClips
 from emotone.training.finishing import calibrate
-from emotone.training.outputs import run_checkpoint, run_clips
+from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress
 from emotone.training.run import build_model
 from emotone.training.selection import select
+from tests.tiny_hybrid import save_backbones
 from tests.training.tiny import TINY, record, tiny_recipe, weights
 
 LEARNS = ["epochs=10", "learning_rate=0.02", "augmentation={}"]
@@ -50,8 +55,9 @@ def test_the_command_trains_on_real_speech_and_recognizer_agrees(sample_data, tm
     assert "test: UA" in result.stdout
 
     clips = take(load_corpus("cremad", sample_data / "cremad")["train"], range(0, 140, 10))
-    config, outputs = run_checkpoint(tmp_path, clips)
-    labels, probabilities = config.labels, outputs.logits.softmax(-1)
+    model, extractor = load_model(tmp_path)
+    cached = CachedClips(clips, model.config.emotions, FeatureCache(model, extractor, bfloat16=False))
+    labels, probabilities = model.config.labels, run_clips(model, cached).logits.softmax(-1)
     predictions = Recognizer(tmp_path).predict([audio["path"] for audio in column(clips, "audio")])
     scores = [[prediction.scores[label] for label in labels] for prediction in predictions]
     np.testing.assert_allclose(scores, probabilities, atol=1e-3)
@@ -188,6 +194,28 @@ def test_a_student_learns_from_its_teacher_alone(learned, splits, tmp_path):
     with pytest.raises(EmotoneError, match="of these test clips"):
         train(tiny_recipe(*taught), {**splits, "test": splits["train"]}, tmp_path / "leak")
     assert Heard.by(run).clips["digest"].value_counts().min() == 2  # its own, and its teacher's
+
+
+@pytest.mark.parametrize("student", ["seteab-r4", "compact"])
+def test_a_student_of_a_teachers_frames_is_whole_and_runs_on_its_graph(learned, splits, tmp_path, student):
+    settings = [*LEARNS, "distillation={scores: 1, frames: 1}", f"distillation.teacher={learned}"]
+    settings += ["save_float16=true", "augmentation={silence: 0.3, tempo: 0.5}"]
+    if student == "compact":
+        whisper = save_backbones(tmp_path)["semantic_backbone"]
+        shape = f"model={{semantic_backbone: {whisper}, semantic_units: 32, width: 16}}"
+        recipe = load_recipe("compact", [*settings, shape, "precision=float32", "batch_size=8"])
+    else:
+        recipe = tiny_recipe(*settings)
+    misled = splits["train"].map(lambda label: {"label": (label + 1) % 3}, input_columns="label")
+    run = train(recipe, {**splits, "train": misled}, tmp_path / "student")
+    assert record(run)["test"]["ua"] == 1
+    model, extractor = load_model(run)
+    assert weights(run).keys() == model.state_dict().keys()
+    assert (weights(run)["head.voice.bias"].dtype, model.dtype) == (torch.float16, torch.float32)
+    clip = read_audio(splits["test"][0]["audio"]["path"])
+    graph = onnxruntime.InferenceSession(run / "model.onnx").run(None, {"waveform": clip[None]})[0]
+    expected = model(**extractor(clip, return_tensors="pt")).logits.exp().detach()
+    np.testing.assert_allclose(graph, expected, atol=1e-3)
 
 
 def test_a_teacher_without_a_clip_list_is_held_to_the_committed_speakers(learned, splits, tmp_path):

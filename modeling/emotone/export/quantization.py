@@ -1,4 +1,4 @@
-"""Int8, in the two ways that pay. The log-Mel's constants always stay in float32."""
+"""Smaller weights, and int8 arithmetic where it pays. The log-Mel's constants always stay in float32."""
 
 import logging
 import tempfile
@@ -37,6 +37,23 @@ def store_in_int8(model: onnx.ModelProto) -> onnx.ModelProto:
         widen = helper.make_node("Cast", [weight.name], [f"{name}.float"], to=onnx.TensorProto.FLOAT)
         graph.node.insert(0, helper.make_node("Mul", [f"{name}.float", f"{name}.scale"], [name]))
         graph.node.insert(0, widen)
+    return model
+
+
+def store_in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Halve the weights that float16 holds exactly, as those of a checkpoint that was saved in it."""
+    graph = model.graph
+    for weight in graph.initializer:
+        values = numpy_helper.to_array(weight)
+        if values.dtype == np.float32 and values.size >= SMALLEST_WEIGHT:
+            with np.errstate(over="ignore"):
+                halved = values.astype(np.float16)
+            if np.array_equal(halved, values):
+                widen = helper.make_node(
+                    "Cast", [f"{weight.name}.half"], [weight.name], to=onnx.TensorProto.FLOAT
+                )
+                graph.node.insert(0, widen)
+                weight.CopyFrom(numpy_helper.from_array(halved, widen.input[0]))
     return model
 
 

@@ -23,15 +23,17 @@ OPSET = 17
 class MelClip(nn.Module):
     fewest_samples = MIN_SAMPLES
 
-    def __init__(self, model: MelForAudioClassification) -> None:
+    def __init__(self, model: MelForAudioClassification, extractor: Any) -> None:
         super().__init__()
+        self.shortens_pauses = extractor.shortens_pauses
         self.log_mel = factor_dft(LogMel())
         self.model: Any = copy.deepcopy(model)
         if isinstance(model, SeteabForAudioClassification):
             self.model.seteab = ExportedSeteab(model.seteab)
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.log_mel(shorten_pauses(clip), None, self.model.config.normalization)
+        shortened = shorten_pauses(clip) if self.shortens_pauses else clip
+        features = self.log_mel(shortened, None, self.model.config.normalization)
         output = self.model.score(features, None)
         return output.logits.exp()[0], output.embedding[0]
 
@@ -43,10 +45,10 @@ class HybridClip(nn.Module):
         super().__init__()
         self.front_end = hybrid_features.HybridFrontEnd(extractor.feature_size)
         factor_dft(self.front_end.log_mel)
-        self.model = model
+        self.model, self.shortens_pauses = model, extractor.shortens_pauses
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
-        shortened = shorten_pauses(clip)
+        shortened = shorten_pauses(clip) if self.shortens_pauses else clip
         with SpelledOutTransposes():
             output = self.model(**self.front_end(shortened, samples - clip.shape[1] + shortened.shape[1]))
         return output.logits.exp()[0], output.embedding[0]
@@ -71,9 +73,7 @@ def trace_clip(model: Any, extractor: Any) -> tuple[onnx.ModelProto, int]:
     # What it warns of, a branch frozen by tracing, is what the comparison with torch would catch.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         model.requires_grad_(False)
-        clip = (
-            MelClip(model) if isinstance(model, MelForAudioClassification) else HybridClip(model, extractor)
-        )
+        clip = (MelClip if isinstance(model, MelForAudioClassification) else HybridClip)(model, extractor)
         torch.onnx.export(
             clip.eval(),
             (torch.zeros(1, SAMPLING_RATE), torch.tensor([SAMPLING_RATE])),

@@ -9,7 +9,7 @@ from emotone.export.batching import loop_over_batch
 from emotone.export.loading import load_folder
 from emotone.export.metadata import checkpoint_metadata
 from emotone.export.parity import largest_difference, torch_answers
-from emotone.export.quantization import multiply_in_int8, store_in_int8
+from emotone.export.quantization import multiply_in_int8, store_in_float16, store_in_int8
 from emotone.export.tracing import trace_clip
 from emotone.files import atomic
 from emotone.models import MelForAudioClassification
@@ -32,7 +32,7 @@ def write_onnx(folder: Path, output: Path, int8: bool) -> float:
     clip, fewest_samples = trace_clip(model, extractor)
     if int8:
         clip = store_in_int8(clip if isinstance(model, MelForAudioClassification) else multiply_in_int8(clip))
-    exported = loop_over_batch(clip, fewest_samples, expected.shape[1], embeddings.shape[1])
+    exported = loop_over_batch(store_in_float16(clip), fewest_samples, expected.shape[1], embeddings.shape[1])
     about = {"sampling_rate": str(SAMPLING_RATE), "precision": "int8" if int8 else "float32"}
     onnx.helper.set_model_props(exported, checkpoint_metadata(folder) | about)
     serialized = exported.SerializeToString()

@@ -13,7 +13,7 @@ DEFAULT_MODEL = "seteab-r4"
 BUNDLED = Path(__file__).parent.parent / "checkpoints"
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS, GRAPH = "model.safetensors", "model.onnx"
-FORMAT_VERSION = 2  # as in models/, which cannot be imported without torch
+FORMAT_VERSION = 3  # as in models/, which cannot be imported without torch
 
 Model = str | os.PathLike[str]
 

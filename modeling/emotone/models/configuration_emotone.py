@@ -4,7 +4,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NO_VOICE = "no_voice"
 MAX_LABELS = 1_000 + 1  # as many as a manifest may have, and `no_voice`
 

@@ -79,9 +79,10 @@ class HybridFeatureExtractor(SequenceFeatureExtractor):
 
     model_input_names = ["input_values", "attention_mask", "input_features"]  # noqa: RUF012
 
-    def __init__(self, feature_size: int = 80, **kwargs: Any) -> None:
+    def __init__(self, feature_size: int = 80, shortens_pauses: bool = True, **kwargs: Any) -> None:
         kwargs |= {"sampling_rate": SAMPLING_RATE, "padding_value": 0.0}
         super().__init__(feature_size, **kwargs)
+        self.shortens_pauses = shortens_pauses
 
     def __call__(
         self,
@@ -92,7 +93,9 @@ class HybridFeatureExtractor(SequenceFeatureExtractor):
         **_: Any,
     ) -> BatchFeature:
         """Wav2Vec2's `input_values` with their `attention_mask`, and Whisper's `input_features`."""
-        waveforms, samples = (tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate))
+        waveforms, samples = (
+            tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate, self.shortens_pauses)
+        )
         waveforms = functional.pad(waveforms, (0, max(0, MIN_SAMPLES - waveforms.shape[1])))
         batch = front_end_on(waveforms.device, self.feature_size)(waveforms, samples)
         return as_batch(batch, return_tensors)

@@ -20,7 +20,7 @@ def log_mel_on(device: torch.device) -> LogMel:
 class SeteabFeatureExtractor(SequenceFeatureExtractor):
     model_input_names = ["input_features", "attention_mask"]  # noqa: RUF012
 
-    def __init__(self, normalization: str = "plain", **kwargs: Any) -> None:
+    def __init__(self, normalization: str = "plain", shortens_pauses: bool = True, **kwargs: Any) -> None:
         fixed: dict[str, Any] = {
             "feature_size": MEL_BANDS,
             "sampling_rate": SAMPLING_RATE,
@@ -28,6 +28,7 @@ class SeteabFeatureExtractor(SequenceFeatureExtractor):
         }
         super().__init__(**kwargs | fixed)
         self.normalization = checked_normalization(normalization)
+        self.shortens_pauses = shortens_pauses
 
     def __call__(
         self,
@@ -38,7 +39,9 @@ class SeteabFeatureExtractor(SequenceFeatureExtractor):
         **_: Any,
     ) -> BatchFeature:
         """`input_features` `(batch, frames, 80)` and `attention_mask`, padded to the longest clip."""
-        waveforms, samples = (tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate))
+        waveforms, samples = (
+            tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate, self.shortens_pauses)
+        )
         padded = bool(samples.min() < samples.max())
         features = log_mel_on(waveforms.device)(waveforms, samples if padded else None, self.normalization)
         mask = valid_frames(features, count_frames(samples))

@@ -4,30 +4,43 @@ They are imported late: that takes a while, and SETEAB's users never need them.
 """
 
 import hashlib
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import AutoConfig
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import CONFIG_NAME, logging
 from transformers.utils.hub import cached_file, extract_commit_hash
 
-from .configuration_hybrid import HybridConfig
+from .configuration_hybrid import BACKBONE_TYPES, HybridConfig
 
 # What the bundled checkpoints were trained on, so that a change on the Hub cannot alter a recipe.
 PINNED_REVISIONS = {
     "facebook/wav2vec2-base-960h": "22aad52d435eb6dbaf354bdad9b0da84ce7d6156",
+    "facebook/w2v-bert-2.0": "da985ba0987f70aaeb84a80f2851cfac8c697a7b",
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
 }
+# What the streams compute. A backbone that was built otherwise would load, and give wrong features.
+REQUIRED_SETTINGS = {
+    "position_embeddings_type": "relative_key",
+    "feature_projection_input_dim": 160,
+    "conv_pos_batch_norm": False,
+}
+# A stream that trains sees 25 frames a second, and at most 15 s in prediction.
+TRAINED_POSITIONS = 384
 
 
-def backbone_class(stream: str) -> Any:
-    from transformers.models.wav2vec2.modeling_wav2vec2 import Wav2Vec2Model
+def backbone_class(config: PreTrainedConfig) -> Any:
+    from transformers import MODEL_MAPPING
     from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-    return Wav2Vec2Model if stream == "acoustic" else WhisperEncoder
+    return WhisperEncoder if config.model_type == "whisper" else MODEL_MAPPING[type(config)]
 
 
 def load_backbone(config: HybridConfig, stream: str) -> Any:
@@ -35,9 +48,14 @@ def load_backbone(config: HybridConfig, stream: str) -> Any:
     name, depth = getattr(config, f"{stream}_backbone"), max(getattr(config, f"{stream}_layers"))
     revision = getattr(config, f"{stream}_revision") or PINNED_REVISIONS.get(name)
     own = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-    wanted = "wav2vec2" if stream == "acoustic" else "whisper"
-    if own.model_type != wanted:
+    if own.model_type not in BACKBONE_TYPES[stream]:
+        wanted = " or ".join(BACKBONE_TYPES[stream])
         raise ValueError(f"{name} is a {own.model_type} model. Set {stream}_backbone to a {wanted} model.")
+    for setting, required in REQUIRED_SETTINGS.items():
+        if getattr(own, setting, required) != required:
+            raise ValueError(
+                f"{name} has another {setting} than {required}. Choose another {stream}_backbone."
+            )
     if depth > own.num_hidden_layers:
         raise ValueError(f"{name} has {own.num_hidden_layers} layers, not {depth}. Lower {stream}_layers.")
     if stream == "acoustic":
@@ -51,7 +69,7 @@ def load_backbone(config: HybridConfig, stream: str) -> Any:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # or it lists every tensor that is left behind on purpose
     try:
-        backbone, report = backbone_class(stream).from_pretrained(
+        backbone, report = backbone_class(own).from_pretrained(
             name,
             revision=revision,
             config=own,
@@ -63,9 +81,26 @@ def load_backbone(config: HybridConfig, stream: str) -> Any:
         logging.set_verbosity(verbosity)
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"{name} lacks {len(missing)} tensors, such as {missing[0]}. Download it again.")
+    if stream == "semantic" and config.trains_semantic:
+        shrink_whisper(backbone, config.semantic_units)
     setattr(config, f"{stream}_config", backbone.config)
     setattr(config, f"{stream}_revision", revision or downloaded_commit(name))
     return backbone
+
+
+@torch.no_grad()
+def shrink_whisper(encoder: Any, units: int | None) -> None:
+    """Give it positions for pairs of frames, and keep the feed-forward units with the largest weights."""
+    pairs = functional.avg_pool1d(encoder.embed_positions.weight.T, 2).T[:TRAINED_POSITIONS].contiguous()
+    encoder.embed_positions = nn.Embedding.from_pretrained(pairs, freeze=False)
+    encoder.max_source_positions = encoder.config.max_source_positions = len(pairs)
+    encoder.config.encoder_ffn_dim = units = min(units or math.inf, encoder.config.encoder_ffn_dim)
+    for layer in encoder.layers:
+        widen, narrow = layer.fc1, layer.fc2
+        kept = (widen.weight.norm(dim=1) * narrow.weight.norm(dim=0)).topk(units).indices.sort().values
+        widen.weight.data, widen.bias.data = widen.weight[kept], widen.bias[kept]
+        narrow.weight.data = narrow.weight[:, kept].contiguous()
+        widen.out_features = narrow.in_features = units
 
 
 def downloaded_commit(name: str) -> str | None:

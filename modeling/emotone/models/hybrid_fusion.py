@@ -164,6 +164,7 @@ class Fusion(nn.Module):
         self.cross_attention = Attention(config, nn.Linear) if attends else None
         self.temporal = MultiScaleTemporalTransformer(config) if config.temporal == "ms_tct" else None
         self.with_deviation = config.pooling == "mean_deviation"
+        self.frame_weight = BranchEnd(config.width, 1) if config.pooling == "attention" else None
         self.width = config.width * (1 + self.with_deviation)
         self.dropout = nn.Dropout(config.dropout)
 
@@ -176,7 +177,8 @@ class Fusion(nn.Module):
             acoustic, acoustic_lengths = projected[1]
             if self.cross_attention is None:
                 # The sum of two projections is one projection of the concatenation.
-                # Whisper has as many frames as Wav2Vec2, or one more.
+                # Whisper has as many frames as the acoustic stream, or one more.
+                acoustic = acoustic[:, : hidden.shape[1]]  # w2v-BERT's may end in one more of padding
                 hidden, lengths = hidden[:, : acoustic.shape[1]] + acoustic, acoustic_lengths
             else:
                 valid = valid_frames(acoustic, acoustic_lengths)
@@ -191,6 +193,8 @@ class Fusion(nn.Module):
 
     def _pool(self, hidden: Tensor, lengths: Tensor) -> Tensor:
         mask = frame_mask(hidden, lengths)
+        if self.frame_weight is not None:
+            mask = (self.frame_weight(hidden).float().sigmoid() + 1e-6) * mask
         mean = mean_over_time(hidden, mask)
         if not self.with_deviation:
             return mean

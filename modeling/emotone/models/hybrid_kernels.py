@@ -35,6 +35,10 @@ class Kernels:
         outputs: Tensor = layer(inputs)
         return functional.gelu(outputs) if gelu else outputs
 
+    def pointwise(self, layer: nn.Conv1d, inputs: Tensor) -> Tensor:
+        """A convolution of width one, which is a linear layer."""
+        return functional.linear(inputs, layer.weight[..., 0], layer.bias)
+
     def convolution(self, layer: nn.Conv1d, inputs: Tensor, gelu: bool = True) -> Tensor:
         outputs: Tensor = layer(inputs.mT).mT
         return functional.gelu(outputs) if gelu else outputs
@@ -80,16 +84,19 @@ class PackedKernels(Kernels):
         return outputs
 
     def linear(self, layer: nn.Module, inputs: Tensor, gelu: bool = False) -> Tensor:
-        if not isinstance(layer, nn.Linear):  # wrapped by LoRA
+        if not isinstance(layer, nn.Linear | nn.Conv1d):  # wrapped by LoRA
             return super().linear(layer, inputs, gelu)
         dtype = self.dtype()
         if (layer, dtype) not in self.packed:
-            weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().to(dtype), 256)
+            weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().flatten(1).to(dtype), 256)
             self.packed[layer, dtype] = weight, _bias(layer, dtype)
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
             inputs.to(dtype), *self.packed[layer, dtype], *_activation(gelu)
         )
         return outputs
+
+    def pointwise(self, layer: nn.Conv1d, inputs: Tensor) -> Tensor:
+        return self.linear(layer, inputs)
 
     def convolution(self, layer: nn.Conv1d, inputs: Tensor, gelu: bool = True) -> Tensor:
         dtype = self.dtype()
@@ -136,9 +143,9 @@ class Int8Kernels(PackedKernels):
 
     def linear(self, layer: nn.Module, inputs: Tensor, gelu: bool = False) -> Tensor:
         inputs = inputs.float()
-        if not isinstance(layer, nn.Linear):
+        if not isinstance(layer, nn.Linear | nn.Conv1d):
             return super().linear(layer, inputs, gelu)
-        (frames,), exact = inputs, layer.weight.detach()
+        (frames,), exact = inputs, layer.weight.detach().flatten(1)
         if (layer, torch.int8) not in self.packed:
             weight, scale = _quantise(exact)
             self.packed[layer, torch.int8] = weight.T.contiguous(), scale.T

@@ -1,7 +1,8 @@
-"""The two pretrained streams: Wav2Vec2 (acoustic) and Whisper's encoder (semantic).
+"""What the hybrid's pretrained streams share, and the semantic one: Whisper's encoder.
 
-transformers' modules hold the weights, but their `forward` is not used: Wav2Vec2's lets padding into its
-group norm, and Whisper's demands 30 s. A stream's output is the mean of the normalised layers that it reads.
+transformers' modules hold the weights, but their encoders' `forward` is not used: Wav2Vec2's lets padding
+into its group norm, Whisper's demands 30 s, and none can stop at the layers that train or use packed weights.
+A stream's output is the mean of the normalised layers that it reads.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_hybrid import HybridConfig
-from .hybrid_frames import clear_padding, sliding_windows
+from .hybrid_frames import average_frames, clear_padding
 from .hybrid_kernels import Kernels
+from .log_mel import equalize
 from .masking import valid_frames
+
+# Whisper reads (log10(power) + 4) / 4. Its features of speech lie around this value.
+WHISPER_UNIT, WHISPER_CENTRE = 4 * 2.302585092994046, 0.3
 
 
 def self_attention(module: Any, hidden: Tensor, valid: Tensor, kernels: Kernels) -> Tensor:
@@ -29,17 +34,17 @@ def normalised(hidden: Tensor, width: int) -> Tensor:
 
 
 class AcousticStream(nn.Module):
-    """Wav2Vec2, cut after the last layer read. Layer 0 is the first transformer layer's input."""
+    """A self-supervised encoder, cut after the last layer read. Layer 0 is the first layer's input."""
+
+    hop: int  # samples to a frame
+    norm_first = False  # whether the state between layers is left without a norm
+    lora_targets: str  # a pattern for the linear layers that LoRA adapts
 
     def __init__(self, config: HybridConfig, backbone: Any) -> None:
         super().__init__()
         self.config, self.backbone = config, backbone
         self.layers_read = config.acoustic_layers
         self.width: int = backbone.config.hidden_size
-        self.norm_first: bool = backbone.config.do_stable_layer_norm
-        self.hop, self.field = 1, 1
-        for size, stride in zip(backbone.config.conv_kernel, backbone.config.conv_stride, strict=True):
-            self.hop, self.field = self.hop * stride, self.field + (size - 1) * self.hop
 
     @property
     def frozen_layers(self) -> int:
@@ -54,9 +59,6 @@ class AcousticStream(nn.Module):
         """Layers that train need the state below them, and the sum of whatever was read before it."""
         return not self.all_frozen and min(self.layers_read) < self.frozen_layers
 
-    def count_frames(self, samples: Tensor) -> Tensor:
-        return (samples - self.field) // self.hop + 1
-
     def upper_layers(self) -> Any:
         return self.backbone.encoder.layers[self.frozen_layers :]
 
@@ -66,20 +68,13 @@ class AcousticStream(nn.Module):
 
     def frozen(self, waveform: Tensor, samples: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
         """The stream's output if nothing in it trains, and otherwise what `finish` starts from."""
-        lengths = self.count_frames(samples)
-        projection, encoder = self.backbone.feature_projection, self.backbone.encoder
-        features = projection.layer_norm(self._convolve(waveform, samples, kernels).to(waveform.dtype))
-        hidden = clear_padding(kernels.linear(projection.projection, features), lengths)
-        positions = kernels.convolution(encoder.pos_conv_embed.conv, hidden)
-        hidden = hidden.to(waveform.dtype) + positions[:, : hidden.shape[1]]
-        if not self.norm_first:
-            hidden = encoder.layer_norm(hidden)
+        hidden, lengths = self.embed(waveform, samples, kernels)
         valid = valid_frames(hidden, lengths)
         total = torch.zeros_like(hidden)
-        for index, layer in enumerate(encoder.layers[: self.frozen_layers]):
+        for index, layer in enumerate(self.backbone.encoder.layers[: self.frozen_layers]):
             if index in self.layers_read:
                 total += normalised(hidden, self.width)
-            hidden = self._layer(layer, hidden, valid, kernels, dropout=0.0)
+            hidden = self.run_layer(layer, hidden, valid, kernels, dropout=0.0)
         if self.all_frozen:
             return (total + normalised(hidden, self.width)) / len(self.layers_read), lengths
         return torch.cat([hidden, total], dim=2) if self.carries_sum else hidden, lengths
@@ -93,108 +88,68 @@ class AcousticStream(nn.Module):
         for index, layer in enumerate(self.upper_layers(), start=self.frozen_layers):
             if index in self.layers_read:
                 total = total + normalised(hidden, self.width)
-            hidden = self._layer(layer, hidden, valid, kernels, dropout)
+            hidden = self.run_layer(layer, hidden, valid, kernels, dropout)
         mean = (total + normalised(hidden, self.width)) / len(self.layers_read)
         return clear_padding(mean, lengths), lengths
 
-    def _layer(self, layer: Any, hidden: Tensor, valid: Tensor, kernels: Kernels, dropout: float) -> Tensor:
-        def attention(inputs: Tensor) -> Tensor:
-            return functional.dropout(self_attention(layer.attention, inputs, valid, kernels), dropout)
+    def embed(self, waveform: Tensor, samples: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+        """The first layer's input, and each clip's number of frames."""
+        raise NotImplementedError
 
-        def feed_forward(inputs: Tensor) -> Tensor:
-            inner = kernels.linear(layer.feed_forward.intermediate_dense, inputs, gelu=True)
-            return functional.dropout(kernels.linear(layer.feed_forward.output_dense, inner), dropout)
-
-        if self.norm_first:
-            hidden = hidden + attention(layer.layer_norm(hidden))
-            return hidden + feed_forward(layer.final_layer_norm(hidden))
-        hidden = layer.layer_norm(hidden + attention(hidden))
-        output: Tensor = layer.final_layer_norm(hidden + feed_forward(hidden))
-        return output
-
-    def _convolve(self, waveform: Tensor, samples: Tensor, kernels: Kernels) -> Tensor:
-        first = self.backbone.feature_extractor.conv_layers[0]
-        size, stride = first.conv.kernel_size[0], first.conv.stride[0]
-        windows, weight, bias = _fold_group_norm(
-            first, sliding_windows(waveform, size, stride), (samples - size) // stride + 1
-        )
-        if kernels.piece_frames is None:
-            return self._convolve_piece(windows, weight, bias, kernels)
-
-        per_frame, overlap = self.hop // stride, (self.field - self.hop - size) // stride + 1
-        frames = (waveform.shape[1] - self.field) // self.hop + 1
-        features = waveform.new_zeros(len(waveform), frames, self.backbone.config.conv_dim[-1])
-        for clip, length in enumerate(self.count_frames(samples).tolist()):
-            for start in range(0, length, kernels.piece_frames):
-                end = min(start + kernels.piece_frames, frames)
-                piece = windows[clip, None, start * per_frame : end * per_frame + overlap]
-                features[clip, start:end] = self._convolve_piece(piece, weight[clip, None], bias, kernels)[0]
-        return features
-
-    def _convolve_piece(self, windows: Tensor, weight: Tensor, bias: Tensor, kernels: Kernels) -> Tensor:
-        first, *others = self.backbone.feature_extractor.conv_layers
-        norm_each_frame = self.backbone.config.feat_extract_norm == "layer"
-        # Samples in bfloat16 would carry noise 48 dB down, which the quiet bands' norm then amplifies.
-        with torch.autocast(windows.device.type, enabled=False):
-            hidden = kernels.product(windows, weight, bias, gelu=not norm_each_frame)
-        if norm_each_frame:
-            hidden = functional.gelu(first.layer_norm(hidden))
-        for layer in others:
-            hidden = kernels.convolution(layer.conv, hidden, gelu=not norm_each_frame)
-            if norm_each_frame:
-                hidden = functional.gelu(layer.layer_norm(hidden))
-        return hidden
-
-
-def _fold_group_norm(layer: Any, windows: Tensor, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Windows, each clip's weights, and a bias whose product is the first convolution after its group norm.
-
-    A channel's variance over time is w'Cw, where C is the 10 x 10 covariance of the clip's own windows. So
-    the norm needs no pass over the convolution's output, the largest tensor in the model.
-    """
-    weight = layer.conv.weight[:, 0]
-    if not isinstance(layer.layer_norm, nn.GroupNorm):
-        bias = weight.new_zeros(weight.shape[0]) if layer.conv.bias is None else layer.conv.bias
-        return windows, weight.expand(windows.shape[0], -1, -1), bias
-    total = counts[:, None, None].double()
-    precise = clear_padding(windows, counts).double()  # a quiet band's variance is a small difference
-    mean = precise.sum(dim=1, keepdim=True) / total
-    # Not a transpose and a product, which ONNX Runtime 1.25 and older fuse into one that lacks float64.
-    covariance = torch.einsum("bti,btj->bij", precise, precise) / total - mean.mT * mean
-    variance = (weight.double() @ covariance * weight.double()).sum(dim=2)
-    scale = layer.layer_norm.weight * (variance + layer.layer_norm.eps).to(weight.dtype).rsqrt()
-    return windows - mean.to(windows.dtype), weight * scale[..., None], layer.layer_norm.bias
+    def run_layer(
+        self, layer: Any, hidden: Tensor, valid: Tensor, kernels: Kernels, dropout: float
+    ) -> Tensor:
+        raise NotImplementedError
 
 
 class SemanticStream(nn.Module):
-    """Whisper's encoder on the clip's own frames, cut after the last layer read. It never trains."""
+    """Whisper's encoder on the clip's own frames, cut after the last layer read.
 
-    all_frozen = True
+    Where it trains, its input is equalised and its frames are averaged in pairs before the layers. That
+    halves their work, and only weights that train can follow either change.
+    """
+
     carries_sum = False
 
     def __init__(self, config: HybridConfig, backbone: Any) -> None:
         super().__init__()
         self.backbone = backbone
         self.layers_read = config.semantic_layers
-        self.frozen_layers = max(self.layers_read)
+        self.all_frozen = not config.trains_semantic
+        self.frozen_layers = max(self.layers_read) if self.all_frozen else 0
         self.width: int = backbone.config.d_model
 
     def frozen_parameters(self) -> Iterator[Tensor]:
-        return self.parameters()
+        return self.parameters() if self.all_frozen else iter(())
 
-    def frozen(self, log_mel: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
-        encoder, lengths = self.backbone, (frames + 1) // 2
-        hidden = kernels.convolution(encoder.conv1, clear_padding(log_mel, frames))
-        hidden = kernels.convolution(encoder.conv2, clear_padding(hidden, frames))
-        # The table ends at 30 s. Prediction never gets there, but a training clip may.
+    def frozen(self, features: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+        """From Whisper's `input_features`."""
+        return self._run_layers(*self._convolve(features, frames, kernels), kernels)
+
+    def finish(self, log_mel: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+        """The stream that trains, from the natural log of the band powers, at any level."""
+        features = equalize(log_mel, frames) / WHISPER_UNIT + WHISPER_CENTRE
+        hidden, lengths = self._convolve(features, frames, kernels)
+        hidden, lengths = average_frames(clear_padding(hidden, lengths), lengths, 2)
+        hidden, lengths = self._run_layers(hidden, lengths, kernels)
+        return clear_padding(hidden, lengths), lengths
+
+    def _convolve(self, features: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+        hidden = kernels.convolution(self.backbone.conv1, clear_padding(features, frames))
+        return kernels.convolution(self.backbone.conv2, clear_padding(hidden, frames)), (frames + 1) // 2
+
+    def _run_layers(self, hidden: Tensor, lengths: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+        encoder = self.backbone
+        # Prediction never gets to the table's end, but a training clip may.
         positions = torch.arange(hidden.shape[1], device=hidden.device) % encoder.max_source_positions
         hidden = hidden + encoder.embed_positions(positions)
-        valid = valid_frames(hidden, lengths)
-        total = torch.zeros_like(hidden)
-        for index, layer in enumerate(encoder.layers):
-            if index in self.layers_read:
-                total += normalised(hidden, self.width)
-            hidden += self_attention(layer.self_attn, layer.self_attn_layer_norm(hidden), valid, kernels)
+        valid, read = valid_frames(hidden, lengths), []
+        for number, layer in enumerate(encoder.layers, 1):
+            hidden = hidden + self_attention(
+                layer.self_attn, layer.self_attn_layer_norm(hidden), valid, kernels
+            )
             inner = kernels.linear(layer.fc1, layer.final_layer_norm(hidden), gelu=True)
-            hidden += kernels.linear(layer.fc2, inner)
-        return (total + normalised(hidden, self.width)) / len(self.layers_read), lengths
+            hidden = hidden + kernels.linear(layer.fc2, inner)
+            if number in self.layers_read:
+                read.append(normalised(hidden, self.width))
+        return sum(read[1:], read[0]) / len(read), lengths

@@ -23,6 +23,7 @@ DECIBEL = float(np.log(10)) / 10
 DYNAMIC_RANGES = {"plain": 70 * DECIBEL, "robust": 40 * DECIBEL}
 # A frame's weight in the robust mean rises from 0 to 1 between these levels.
 SILENT, SOUNDING = -35 * DECIBEL, -25 * DECIBEL
+BELOW_MEAN = 25 * DECIBEL
 
 
 def count_frames(samples: Tensor) -> Tensor:
@@ -43,21 +44,37 @@ def checked_normalization(name: str) -> str:
     return name
 
 
+def below_peak(log_mel: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The log-Mel less each clip's peak, and how far each frame counts as sounding, from 0 to 1."""
+    if mask is not None:
+        log_mel = log_mel.masked_fill(~mask, float(np.log(POWER_FLOOR)))
+    levels = log_mel.amax(2, keepdim=True)
+    peak = levels.amax(1, keepdim=True)
+    return log_mel - peak, zero_padding(((levels - peak - SILENT) / (SOUNDING - SILENT)).clamp(0, 1), mask)
+
+
 def normalize(log_mel: Tensor, lengths: Tensor | None, normalization: str) -> Tensor:
     """Limit the range below each clip's peak and subtract each band's mean: the level drops out.
 
     Digital silence becomes all zeros, which is how the models know it.
     """
     mask = frame_mask(log_mel, lengths)
-    if mask is not None:
-        log_mel = log_mel.masked_fill(~mask, float(np.log(POWER_FLOOR)))
-    levels = log_mel.amax(2, keepdim=True)
-    peak = levels.amax(1, keepdim=True)
-    relative = (log_mel - peak).clamp(min=-DYNAMIC_RANGES[normalization])
-    weights = mask
-    if normalization == "robust":  # so that the voice looks the same, however much silence is around it
-        weights = zero_padding(((levels - peak - SILENT) / (SOUNDING - SILENT)).clamp(0, 1), mask)
+    relative, sounding = below_peak(log_mel, mask)
+    relative = relative.clamp(min=-DYNAMIC_RANGES[normalization])
+    # The robust mean is so that the voice looks the same, however much silence is around it.
+    weights = sounding if normalization == "robust" else mask
     return zero_padding(relative - mean_over_time(relative, weights)[:, None], mask)
+
+
+def equalize(log_mel: Tensor, lengths: Tensor) -> Tensor:
+    """Subtract each band's mean over the sounding frames, and limit the range below that mean.
+
+    A microphone's colour drops out, and faint bands keep their detail.
+    """
+    mask = frame_mask(log_mel, lengths)
+    relative, sounding = below_peak(log_mel, mask)
+    relative = relative.clamp(min=-DYNAMIC_RANGES["plain"])
+    return zero_padding((relative - mean_over_time(relative, sounding)[:, None]).clamp(min=-BELOW_MEAN), mask)
 
 
 class LogMel(nn.Module):

@@ -1,6 +1,6 @@
-"""Cutting long pauses short before a network sees a clip.
+"""Cutting long pauses short: the preprocessing that checkpoints of formats 1 and 2 were trained with.
 
-The networks average over time, so a voice amid much silence would lose its emotion, or be called no voice.
+Their extractors do not say `shortens_pauses`, so it is true unless said. Training now saves it as false.
 """
 
 import torch
@@ -13,8 +13,6 @@ MARGIN_FRAMES = 20
 # either faint or a steady noise: quiet speech is neither.
 NEXT_TO_NOTHING, FAINT, LOUDEST_NOISE = 1e-5, 1e-3, 0.05
 NEAR, STEADY = 4.0, 8.0
-# Part of the feature cache's keys.
-PAUSE_SETTINGS = (FRAME, MARGIN_FRAMES, NEXT_TO_NOTHING, FAINT, LOUDEST_NOISE, NEAR, STEADY)
 
 
 def local_maximum(values: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from transformers.utils.generic import ModelOutput
 
 from .configuration_emotone import NO_VOICE, EmotoneConfig
 
+LOG_MEL = "log_mel"  # the name of the frozen part that training can augment
 CERTAIN = 30.0
 # With thirty emotions the likeliest may have 0.1, so a mild doubt about the voice must not outvote it.
 VOICE_SHARPNESS = 4.0
@@ -29,6 +30,7 @@ class EmotionOutput(ModelOutput):
     voice_logit: Tensor | None = None
     embedding: Tensor | None = None
     attentions: tuple[Tensor, ...] | None = None
+    frames: Tensor | None = None  # in training alone: what a teacher's frames are predicted from
 
 
 class FrozenPart(NamedTuple):
@@ -75,6 +77,7 @@ class EmotonePreTrainedModel(PreTrainedModel):
 
 class EmotoneForAudioClassification(EmotonePreTrainedModel):
     head: EmotionHead
+    frame_width: int | None = None  # of `frames`, for a model that gives them
 
     @classmethod
     def from_recipe(cls, options: dict[str, Any], labels: list[str]) -> tuple[Self, Any]:

@@ -1,4 +1,4 @@
-"""The hybrid semantic-acoustic transformer: Wav2Vec2 and Whisper, joined by cross-attention."""
+"""The hybrid semantic-acoustic transformer: a self-supervised encoder and Whisper, joined by attention."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,12 +17,20 @@ from .hybrid_backbones import backbone_class, load_backbone, weights_digest
 from .hybrid_frames import average_frames, clear_padding
 from .hybrid_fusion import Fusion
 from .hybrid_kernels import Kernels, inference_kernels
-from .hybrid_streams import AcousticStream, SemanticStream
-from .log_mel import HOP
-from .modeling_emotone import EmotionHead, EmotionOutput, EmotoneForAudioClassification, FrozenPart
+from .hybrid_streams import WHISPER_UNIT, AcousticStream, SemanticStream
+from .hybrid_w2v_bert import W2vBertStream
+from .hybrid_wav2vec2 import Wav2Vec2Stream, WavLMStream
+from .log_mel import HOP, MEL_BANDS, SAMPLING_RATE
+from .modeling_emotone import LOG_MEL, EmotionHead, EmotionOutput, EmotoneForAudioClassification, FrozenPart
 
 # Raise this when the front end or a stream computes something new: it retires cached features.
 FEATURES_VERSION = 1
+ACOUSTIC_STREAMS: dict[str, type[AcousticStream]] = {
+    "wav2vec2-bert": W2vBertStream,
+    "wavlm": WavLMStream,
+    "hubert": Wav2Vec2Stream,
+    "wav2vec2": Wav2Vec2Stream,
+}
 
 
 def in_groups(
@@ -56,12 +64,16 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         def backbone(stream: str) -> Any:
             if (own := getattr(config, f"{stream}_config")) is None:
                 raise ValueError(f"The configuration has no {stream}_config. Use from_backbones(config).")
-            return backbones[stream] if backbones else backbone_class(stream)(own)
+            return backbones[stream] if backbones else backbone_class(own)(own)
 
         self.semantic = SemanticStream(config, backbone("semantic")) if config.semantic_backbone else None
-        self.acoustic = AcousticStream(config, backbone("acoustic")) if config.acoustic_backbone else None
+        acoustic = backbone("acoustic") if config.acoustic_backbone else None
+        self.acoustic: AcousticStream | None = acoustic and ACOUSTIC_STREAMS[acoustic.config.model_type](
+            config, acoustic
+        )
         self.fusion = Fusion({name: stream.width for name, stream in self.streams().items()}, config)
         self.head = EmotionHead(self.fusion.width, config)
+        self.frame_width = config.semantic_config.d_model if config.trains_semantic else None
         self.kernels = Kernels()
         self.post_init()  # type: ignore[no-untyped-call]
         self.freeze()
@@ -76,7 +88,9 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
     def from_recipe(cls, options: dict[str, Any], labels: list[str]) -> tuple[Self, Any]:
         model = cls.from_backbones(HybridConfig(**options, **label_options(labels)))
         whisper = model.config.semantic_config
-        return model, HybridFeatureExtractor(whisper.num_mel_bins) if whisper else HybridFeatureExtractor()
+        return model, HybridFeatureExtractor(
+            whisper.num_mel_bins if whisper else MEL_BANDS, shortens_pauses=False
+        )
 
     def streams(self) -> dict[str, SemanticStream | AcousticStream]:
         both = {"semantic": self.semantic, "acoustic": self.acoustic}
@@ -126,7 +140,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         labels: Tensor | None = None,
         output_attentions: bool = False,
     ) -> EmotionOutput:
-        """With `output_attentions`, `attentions[0]` is `(batch, heads, Whisper frames, Wav2Vec2 frames)`."""
+        """With `output_attentions`, `attentions[0]` is `(batch, heads, Whisper frames, acoustic frames)`."""
         if attention_mask is None:
             attention_mask = torch.ones_like(input_values, dtype=torch.long)
         if input_features is None and self.semantic is not None:
@@ -137,7 +151,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             "input_features": input_features,
         }
         features, lengths = {}, {}
-        for name in self.streams():
+        for name in [LOG_MEL] if self.config.trains_semantic else self.streams():
             features[name], lengths[name] = self._run_frozen(name, batch, self.kernels)
         return self.forward_cached(features, lengths, labels, output_attentions)
 
@@ -150,14 +164,19 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
     ) -> EmotionOutput:
         streams = {}
         for name, stream in self.streams().items():
-            frames, counts = features[name].to(self.dtype), lengths[name]
-            if isinstance(stream, AcousticStream) and not stream.all_frozen:
+            part = LOG_MEL if self.config.trains_semantic else name
+            frames, counts = features[part].to(self.dtype), lengths[part]
+            if self.config.trains_semantic:
+                frames, counts = in_groups(stream.finish, frames, counts, HOP, self.kernels)
+            elif isinstance(stream, AcousticStream) and not stream.all_frozen:
                 frames, _ = in_groups(stream.finish, frames, counts, stream.hop, self.kernels)
                 frames, counts = average_frames(frames, counts, self._early_pooling)
             streams[name] = average_frames(frames, counts, self.config.frame_pooling // self._early_pooling)
         pooled, attention = self.fusion(streams, output_attentions)
-        silent = next(iter(features.values())).amax(dim=(1, 2)) == 0
+        silent = next(iter(features.values())).amax(dim=(1, 2)) <= 0
         output = self.classify(pooled, silent, labels)
+        if self.training and self.frame_width:
+            output["frames"] = frames
         if attention is not None:
             output.attentions = output["attentions"] = (attention,)
         return output
@@ -168,6 +187,10 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             frames, lengths = self._run_frozen(name, batch, kernels)
             return [clip[:length] for clip, length in zip(frames, lengths.tolist(), strict=True)]
 
+        if self.config.trains_semantic:
+            bands = self.config.semantic_config.num_mel_bins
+            identity, log_mel = f"hybrid {FEATURES_VERSION} log-mel {bands}", partial(run, LOG_MEL, Kernels())
+            return [FrozenPart(LOG_MEL, identity, bands, torch.float32, SAMPLING_RATE / HOP, log_mel)]
         parts = []
         for name, stream in self.streams().items():
             pooling = self._early_pooling if stream.all_frozen else 1
@@ -197,9 +220,13 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
     @torch.no_grad()
     def _run_frozen(self, name: str, batch: Mapping[str, Any], kernels: Kernels) -> tuple[Tensor, Tensor]:
         """One stream as far as it is frozen. Digital silence gives zeros, which is how the head knows it."""
-        stream, samples = self.streams()[name], batch["attention_mask"].sum(dim=1)
+        samples, audible = batch["attention_mask"].sum(dim=1), batch["input_values"].abs().amax(dim=1) > 0
+        if name == LOG_MEL:  # Whisper's features as a natural log, as augmentation takes them
+            return clear_padding(
+                batch["input_features"] * WHISPER_UNIT, samples // HOP * audible
+            ), samples // HOP
+        stream = self.streams()[name]
         inputs, hop = (batch["input_values"], 1) if name == "acoustic" else (batch["input_features"], HOP)
         frames, lengths = in_groups(stream.frozen, inputs.to(self.dtype), samples // hop, hop, kernels)
-        audible = batch["input_values"].abs().amax(dim=1) > 0
         frames = clear_padding(frames, lengths * audible)
         return average_frames(frames, lengths, self._early_pooling if stream.all_frozen else 1)

@@ -11,7 +11,7 @@ from .configuration_emotone import label_options
 from .configuration_mel import MelConfig
 from .feature_extraction_seteab import SeteabFeatureExtractor, log_mel_on
 from .log_mel import FRAMES_PER_SECOND, HOP, LOWEST_FREQUENCY, MEL_BANDS, WINDOW, normalize
-from .modeling_emotone import EmotionOutput, EmotoneForAudioClassification, FrozenPart
+from .modeling_emotone import LOG_MEL, EmotionOutput, EmotoneForAudioClassification, FrozenPart
 from .waveforms import pad_waveforms
 
 # Silence and any constant signal give one frame over and over, which its mean cancels up to rounding.
@@ -22,6 +22,10 @@ def padded_lengths(attention_mask: Tensor | None) -> Tensor | None:
     return None if attention_mask is None or attention_mask.all() else attention_mask.sum(1)
 
 
+def is_silent(features: Tensor) -> Tensor:
+    return features.amax((1, 2)) < UNCHANGING
+
+
 class MelForAudioClassification(EmotoneForAudioClassification):
     config: MelConfig
     main_input_name = "input_features"
@@ -30,7 +34,7 @@ class MelForAudioClassification(EmotoneForAudioClassification):
     def from_recipe(cls, options: dict[str, Any], labels: list[str]) -> tuple[Self, Any]:
         config_class: Any = cls.config_class
         config = config_class(**options, **label_options(labels))
-        return cls(config), SeteabFeatureExtractor(config.normalization)
+        return cls(config), SeteabFeatureExtractor(config.normalization, shortens_pauses=False)
 
     def check_extractor(self, extractor: Any) -> None:
         if extractor.normalization != (ours := self.config.normalization):
@@ -44,8 +48,7 @@ class MelForAudioClassification(EmotoneForAudioClassification):
         raise NotImplementedError
 
     def score(self, features: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> EmotionOutput:
-        silent = features.amax((1, 2)) < UNCHANGING
-        return self.classify(self.embed(features.to(self.dtype), lengths), silent, labels)
+        return self.classify(self.embed(features.to(self.dtype), lengths), is_silent(features), labels)
 
     def forward(
         self, input_features: Tensor, attention_mask: Tensor | None = None, labels: Tensor | None = None
@@ -58,12 +61,15 @@ class MelForAudioClassification(EmotoneForAudioClassification):
         def run(waveforms: list[NDArray[np.float32]]) -> list[Tensor]:
             log_mel = log_mel_on(self.device)
             return [
-                log_mel.unnormalized(pad_waveforms(clip, None)[0][0].to(self.device)) for clip in waveforms
+                log_mel.unnormalized(
+                    pad_waveforms(clip, None, extractor.shortens_pauses)[0][0].to(self.device)
+                )
+                for clip in waveforms
             ]
 
         identity = f"log-mel {WINDOW} {HOP} {MEL_BANDS} {LOWEST_FREQUENCY}"
-        return [FrozenPart("log_mel", identity, MEL_BANDS, torch.float32, FRAMES_PER_SECOND, run)]
+        return [FrozenPart(LOG_MEL, identity, MEL_BANDS, torch.float32, FRAMES_PER_SECOND, run)]
 
     def forward_cached(self, features: dict[str, Tensor], lengths: dict[str, Tensor]) -> EmotionOutput:
-        frames = lengths["log_mel"]
-        return self.score(normalize(features["log_mel"], frames, self.config.normalization), frames)
+        frames = lengths[LOG_MEL]
+        return self.score(normalize(features[LOG_MEL], frames, self.config.normalization), frames)

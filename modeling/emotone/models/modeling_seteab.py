@@ -10,8 +10,8 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from .configuration_seteab import SeteabConfig
 from .log_mel import MEL_BANDS
 from .masking import MaskedBatchNorm, frame_mask, mean_over_time, reverse_time, zero_padding
-from .modeling_emotone import EmotionHead, EmotonePreTrainedModel
-from .modeling_mel import MelForAudioClassification, padded_lengths
+from .modeling_emotone import EmotionHead, EmotionOutput, EmotonePreTrainedModel
+from .modeling_mel import MelForAudioClassification, is_silent, padded_lengths
 
 KERNEL = 3
 RES2_SCALE = 4
@@ -186,7 +186,8 @@ class SeteabModel(EmotonePreTrainedModel):
         self.fusion = Fusion(config)
         self.post_init()  # type: ignore[no-untyped-call]
 
-    def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+    def levels(self, features: Tensor, lengths: Tensor | None) -> tuple[list[list[Tensor]], Tensor | None]:
+        """Each TEAB's output, by direction and level, and each clip's number of frames in them."""
         rate = self.config.subsampling
         frames = self.subsampling(features).to(features.dtype)
         steps = lengths if lengths is None or rate == 1 else (lengths + 1) // rate - 1
@@ -204,10 +205,18 @@ class SeteabModel(EmotonePreTrainedModel):
             levels = []
             for teab in teabs:
                 hidden = teab(hidden, mask)
-                levels.append(mean_over_time(hidden, mask))
-            directions.append(torch.stack(levels))
-        fused: Tensor = self.fusion(torch.stack(directions))
+                levels.append(hidden)
+            directions.append(levels)
+        return directions, steps
+
+    def pool(self, directions: list[list[Tensor]], steps: Tensor | None) -> Tensor:
+        mask = frame_mask(directions[0][0], steps)
+        means = [torch.stack([mean_over_time(level, mask) for level in levels]) for levels in directions]
+        fused: Tensor = self.fusion(torch.stack(means))
         return fused
+
+    def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        return self.pool(*self.levels(features, lengths))
 
     def forward(
         self, input_features: Tensor, attention_mask: Tensor | None = None
@@ -225,10 +234,22 @@ class SeteabForAudioClassification(MelForAudioClassification):
         super().__init__(config)
         self.seteab = SeteabModel(config)
         self.head = EmotionHead(config.hidden_size, config)
+        self.frame_width = 4 * config.hidden_size
         self.post_init()  # type: ignore[no-untyped-call]
 
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         return self.seteab.embed(features, lengths)
+
+    def score(self, features: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> EmotionOutput:
+        if not self.training:
+            return super().score(features, lengths, labels)
+        (forward, reverse), steps = levels = self.seteab.levels(features.to(self.dtype), lengths)
+        output = self.classify(self.seteab.pool(*levels), is_silent(features), labels)
+        middle = (len(forward) - 1) // 2
+        behind = reverse_time(torch.cat([reverse[middle], reverse[-1]], dim=2), steps)
+        frames = torch.cat([forward[middle], forward[-1], behind], dim=2)
+        output["frames"] = F.layer_norm(frames.unflatten(2, (4, -1)), (self.config.hidden_size,)).flatten(2)
+        return output
 
     def multiply_accumulates(self, frames: int) -> int:
         """Counted from the layers, since a profiler would count padding too."""

@@ -1,3 +1,3 @@
 # The hybrid paper's ablation "Simple Concatenation": both streams, joined frame by frame.
-extends: hybrid
+extends: hybrid-wav2vec2
 model: {fusion: concatenation}

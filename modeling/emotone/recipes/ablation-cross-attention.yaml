@@ -1,3 +1,3 @@
 # The hybrid paper's ablation "Cross-Attention": the whole model.
-extends: hybrid
+extends: hybrid-wav2vec2
 model: {fusion: cross_attention}

@@ -1,4 +1,4 @@
-# A hybrid on new labels: LoRA on the upper half of its Wav2Vec2 layers, with the fusion and a new head.
+# A hybrid on new labels: LoRA on the upper half of its acoustic layers, with the fusion and a new head.
 # Generated sounds keep `no_voice` in practice while the rest moves.
 base: hybrid
 lora: {rank: 8, alpha: 16, dropout: 0}

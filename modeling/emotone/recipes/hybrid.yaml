@@ -1,10 +1,10 @@
 # The hybrid for anyone's data: both backbones frozen and cut short, so each runs once for each clip.
 model:
   type: emotone_hybrid
-  semantic_backbone: openai/whisper-small
+  semantic_backbone: openai/whisper-base
   semantic_layers: [3, 4, 5, 6]
-  acoustic_backbone: facebook/wav2vec2-base-960h
-  acoustic_layers: [2, 3, 4]
+  acoustic_backbone: facebook/w2v-bert-2.0
+  acoustic_layers: [4, 5]
   frame_pooling: 4
   feature_dropout: 0.4
 steps: 2000

@@ -1,5 +1,5 @@
 # The bundled hybrid for wordless bursts. Without some speech, it would take words for no voice at all.
-extends: hybrid
+extends: hybrid-wav2vec2
 model: {width: 160, feature_dropout: 0.4}
 mix:
   emogator: {share: 0.9, degraded: 0.1}

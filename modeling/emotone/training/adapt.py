@@ -35,7 +35,9 @@ def adaptation_recipe(model: str, name: str | None = None, overrides: Iterable[s
     suited = []
     if name is None:
         name = "adapt-hybrid" if is_hybrid else "adapt-seteab"
-        if is_hybrid and not config.get("acoustic_backbone"):
+        if config.get("trains_semantic"):
+            name = "adapt-compact"
+        elif is_hybrid and not config.get("acoustic_backbone"):
             suited.append("lora=null")
         if not config.get("detects_voice"):  # a few generated sounds can keep that skill, but not teach it
             suited.append("mix={}")

@@ -5,6 +5,7 @@ Powers of independent sounds add, a filter scales them, and a room smears them o
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -35,6 +36,12 @@ MASKS, MASK_BANDS, MASK_SHARE_OF_TIME = 2, 10, 0.1
 FEWEST_FRAMES = 8
 
 
+class Augmented(NamedTuple):
+    log_mel: Tensor
+    lengths: Tensor
+    origins: Tensor  # for each frame, the one that it was made from; -1 for silence and padding
+
+
 def decibels(values: Tensor) -> Tensor:
     return torch.exp(values * DECIBEL)
 
@@ -50,7 +57,7 @@ class Augmenter:
         self.hiss = (LogMel().unnormalized(white).exp() / (filters.sum(0).cpu() * WINDOW * 3 / 8)).to(device)
         self.noise = self.hiss if noise is None else noise.exp().to(device)
 
-    def __call__(self, log_mel: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, log_mel: Tensor, lengths: Tensor) -> Augmented:
         chances, count = self.chances, len(lengths)
         speed = torch.where(self._chosen(chances.speed, count), self._uniform(*SPEEDS, count), 1)
         semitones = self._uniform(-PITCH_SEMITONES, PITCH_SEMITONES, count) * self._chosen(
@@ -60,7 +67,7 @@ class Augmenter:
             semitones += self._uniform(*VOCAL_TRACT_SEMITONES, count) * self._chosen(
                 chances.vocal_tract, count
             )
-        power, lengths = self._retime(log_mel.exp(), lengths, speed)
+        power, lengths, origins = self._retime(log_mel.exp(), lengths, speed)
         if len(rows := ((scale := speed * 2 ** (semitones / 12)) != 1).nonzero()[:, 0]):
             power[rows] = self._scale_frequencies(power[rows], scale[rows])
         effects: list[tuple[float, Callable[[Tensor], Tensor]]] = [
@@ -73,9 +80,9 @@ class Augmenter:
         for chance, effect in effects:
             if len(rows := self._chosen(chance, count).nonzero()[:, 0]):
                 power.index_copy_(0, rows, effect(power.index_select(0, rows)))
-        return self._mask(power.clamp_(min=POWER_FLOOR).log_(), lengths), lengths
+        return Augmented(self._mask(power.clamp_(min=POWER_FLOOR).log_(), lengths), lengths, origins)
 
-    def _retime(self, power: Tensor, lengths: Tensor, speed: Tensor) -> tuple[Tensor, Tensor]:
+    def _retime(self, power: Tensor, lengths: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Shift, speed, stretch, tempo and surrounding silence, as one choice of frames."""
         chances, (count, steps, _) = self.chances, power.shape
         rate = speed * torch.where(self._chosen(chances.stretch, count), STRETCH, 1)
@@ -90,10 +97,13 @@ class Augmenter:
         last = lengths[:, None] - 1
         rows = source.clamp(min=0).minimum(last) + steps * torch.arange(count, device=self.device)[:, None]
         audible = time < new_lengths[:, None]
-        if silence:
-            audible &= (source >= 0) & (source <= last)
+        recorded = audible & (source >= 0) & (source <= last)
         moved = power.flatten(0, 1).index_select(0, rows.flatten()).view(count, -1, MEL_BANDS)
-        return moved.mul_(audible[..., None]), new_lengths
+        return (
+            moved.mul_((recorded if silence else audible)[..., None]),
+            new_lengths,
+            source.where(recorded, -1),
+        )
 
     def _scale_frequencies(self, power: Tensor, scale: Tensor) -> Tensor:
         """Moves pitch and formants together, as resampling or another length of vocal tract does."""

@@ -18,7 +18,7 @@ from emotone.audio import SAMPLING_RATE, Waveform, trim_silence
 from emotone.errors import EmotoneError
 from emotone.files import atomic, cache_folder
 from emotone.models import EmotoneForAudioClassification, FrozenPart
-from emotone.models.long_pauses import PAUSE_SETTINGS
+from emotone.models.modeling_emotone import LOG_MEL
 
 SHARD_SECONDS = 600  # the most work that a kill can lose
 CALL_SECONDS = 30
@@ -30,7 +30,7 @@ class PartCache:
 
     def __init__(self, part: FrozenPart, variant: str) -> None:
         self.part = part
-        identity = f"{part.identity} {part.dtype} {PAUSE_SETTINGS} {variant}"
+        identity = f"{part.identity} {part.dtype} {variant}"
         key = hashlib.sha256(identity.encode()).hexdigest()[:24]
         self.folder = cache_folder("features") / f"{part.name}-{key}"
         self.dtype = torch.empty(0, dtype=part.dtype).numpy().dtype
@@ -84,9 +84,10 @@ class FeatureCache:
 
     def __init__(self, model: EmotoneForAudioClassification, extractor: Any, bfloat16: bool) -> None:
         self.device, self.bfloat16, self.trims = model.device, bfloat16, model.config.trim_silence
+        self.preprocessing = f"trim={self.trims} pauses={extractor.shortens_pauses}"
         self.parts = {
             # The log-Mel is always computed in float32.
-            part.name: PartCache(part, f"trim={self.trims} bfloat16={bfloat16 and part.name != 'log_mel'}")
+            part.name: PartCache(part, f"{self.preprocessing} bfloat16={bfloat16 and part.name != LOG_MEL}")
             for part in model.frozen_parts(extractor)
         }
 
@@ -107,6 +108,14 @@ class FeatureCache:
                     for cache in self.parts.values():
                         cache.add(clips)
                 progress.update(len(clips))
+
+    def read(self, key: str, seconds: float, position: float) -> dict[str, Tensor]:
+        """At most `seconds` of each part, from `position` (0 to 1) within the room that this leaves."""
+        excerpts = {}
+        for name, cache in self.parts.items():
+            count = round(seconds * cache.part.frames_per_second)
+            excerpts[name] = cache.read(key, round(position * max(cache.frames(key) - count, 0)), count)
+        return excerpts
 
     def _announce(self, seconds: Mapping[str, float]) -> None:
         size = sum(

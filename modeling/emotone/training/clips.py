@@ -1,19 +1,19 @@
 """A clip table as the Trainer reads it: cached frames, a target, and how often each clip is drawn."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from datasets import Dataset
-from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from emotone.audio import Waveform
-from emotone.corpora import column, label_names, survey, take, waveforms
+from emotone.corpora import column, label_names, listener_votes, survey, take, waveforms
 from emotone.errors import EmotoneError
 from emotone.models import NO_VOICE
 from emotone.training import synthesis
@@ -24,6 +24,7 @@ NO_LABEL, UNLABELLED = "", -1  # as a label, and as a target
 GENERATED = "generated"
 GENERATED_CLIPS = 600
 NOISES_FOR_COPIES = 120
+UNHEARD_CLARITY = 0.15
 # Longer clips are scored on their middle: attention grows with the square of the length.
 LONGEST_SCORED_SECONDS = 30.0
 
@@ -36,6 +37,7 @@ class Clip:
     seconds: float
     row: int | None = None  # None for a generated sound
     seed: int | None = None  # of a generated sound or a degraded copy
+    clarity: float = 1.0  # how often it is drawn, beside the others of its corpus and class
 
 
 class Excerpt(NamedTuple):
@@ -72,9 +74,9 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         self.noise_rows = self.noise_rows[:: len(self.noise_rows) // NOISES_FOR_COPIES + 1]
         self.clips += self._generated()
         self.clips += self._degraded()
-        self.teacher: dict[str, Tensor] = {}
-        self.anchor: str | None = None
-        cache.fill({clip.key: clip.seconds for clip in self.clips}, self._load)
+        self.teacher_cache: FeatureCache | None = None
+        self.anchors: Container[str] = ()
+        self._fill(cache)
         first = next(iter(cache.parts.values()))
         self.seconds = (
             np.array([first.frames(clip.key) for clip in self.clips]) / first.part.frames_per_second
@@ -86,36 +88,58 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __getitem__(self, item: int | Excerpt) -> dict[str, Any]:
         index, seconds, position = item if isinstance(item, Excerpt) else Excerpt(item)
-        clip, features = self.clips[index], {}
-        for name, cache in self.cache.parts.items():
-            count = round(seconds * cache.part.frames_per_second)
-            features[name] = cache.read(
-                clip.key, round(position * max(cache.frames(clip.key) - count, 0)), count
-            )
-        taught = {name: values[clip.row or 0] for name, values in self.teacher.items()}
-        anchors = torch.tensor(clip.corpus == self.anchor)
-        return {"features": features, "labels": torch.tensor(clip.target), "anchors": anchors, **taught}
+        clip = self.clips[index]
+        caches = {"features": self.cache, "teacher_features": self.teacher_cache}
+        excerpts = {name: cache.read(clip.key, seconds, position) for name, cache in caches.items() if cache}
+        return {
+            **excerpts,
+            "labels": torch.tensor(clip.target),
+            "anchors": torch.tensor(clip.corpus in self.anchors),
+        }
+
+    def add_teacher(self, cache: FeatureCache) -> None:
+        self._fill(cache)
+        self.teacher_cache = cache
 
     def weights(self) -> np.ndarray:
         """Equal, or in a mix: each corpus gets its share, and its classes get equal parts of that."""
         if not self.mix:
             return np.ones(len(self))
-        sizes = Counter((clip.corpus, clip.target) for clip in self.clips)
+        sizes: defaultdict[tuple[str, int], float] = defaultdict(float)
+        for clip in self.clips:
+            sizes[clip.corpus, clip.target] += clip.clarity
         classes = Counter(corpus for corpus, _ in sizes)
+        shares = {(corpus, target): self._source(corpus).share / classes[corpus] for corpus, target in sizes}
         return np.array(
-            [self._source(c.corpus).share / classes[c.corpus] / sizes[c.corpus, c.target] for c in self.clips]
+            [shares[c.corpus, c.target] * c.clarity / sizes[c.corpus, c.target] for c in self.clips]
         )
+
+    def _fill(self, cache: FeatureCache) -> None:
+        cache.fill({clip.key: clip.seconds for clip in self.clips}, self._load)
 
     def _source(self, corpus: str) -> Source:
         return self.mix.get(corpus) or Source()
 
     def _recorded(self, targets: Mapping[str, int]) -> list[Clip]:
         columns = (column(self.table, name) for name in ("digest", "corpus", "duration"))
-        rows = zip(*columns, trusted_labels(self.table, self.mix), strict=True)
+        rows = zip(*columns, trusted_labels(self.table, self.mix), self._clarities(), strict=True)
         return [
-            Clip(digest, corpus, targets.get(label, UNLABELLED), seconds, row)
-            for row, (digest, corpus, seconds, label) in enumerate(rows)
+            Clip(digest, corpus, targets.get(label, UNLABELLED), seconds, row, clarity=clarity)
+            for row, (digest, corpus, seconds, label, clarity) in enumerate(rows)
         ]
+
+    def _clarities(self) -> list[float]:
+        """Where the mix asks for CREMA-D's votes, they favour the clips whose listeners heard the label."""
+        if not self._source("cremad").votes:
+            return [1.0] * len(self.table)
+        clone = Path(
+            column(self.table, "audio")[column(self.table, "corpus").index("cremad")]["path"]
+        ).parents[1]
+        votes, named = (
+            listener_votes(clone),
+            zip(column(self.table, "id"), label_names(self.table), strict=True),
+        )
+        return [UNHEARD_CLARITY + votes[clip][label] if clip in votes else 1.0 for clip, label in named]
 
     def _generated(self) -> list[Clip]:
         source = self.mix.get(GENERATED)
@@ -159,9 +183,10 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
 
 
 def collate(items: list[dict[str, Any]]) -> dict[str, Any]:
-    clips = {name: [item["features"][name] for item in items] for name in items[0]["features"]}
-    return {
-        "features": {name: pad_sequence(frames, batch_first=True) for name, frames in clips.items()},
-        "lengths": {name: torch.tensor([len(clip) for clip in frames]) for name, frames in clips.items()},
-        **{key: torch.stack([item[key] for item in items]) for key in items[0] if key != "features"},
-    }
+    batch: dict[str, Any] = {key: torch.stack([item[key] for item in items]) for key in ("labels", "anchors")}
+    for key, lengths in (("features", "lengths"), ("teacher_features", "teacher_lengths")):
+        if key in items[0]:
+            parts = {name: [item[key][name] for item in items] for name in items[0][key]}
+            batch[key] = {name: pad_sequence(clips, batch_first=True) for name, clips in parts.items()}
+            batch[lengths] = {name: torch.tensor(list(map(len, clips))) for name, clips in parts.items()}
+    return batch

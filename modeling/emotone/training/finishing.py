@@ -51,7 +51,7 @@ def calibrate(model: Any, validation: CachedClips, recipe: Recipe) -> None:
         else:
             model.head.emotion.bias.data[model.config.emotions.index(label)] += offset
     logits = run_clips(model, validation).emotion_logits
-    everyday = [row for row, clip in enumerate(validation.clips) if anchor and clip.corpus == anchor.corpus]
+    everyday = [row for row, clip in enumerate(validation.clips) if anchor and clip.corpus in anchor.corpora]
     if anchor and anchor.called_neutral is not None:
         neutral = model.config.emotions.index(NEUTRAL)
         offset = neutral_offset(logits[everyday], neutral, anchor.called_neutral)

@@ -1,11 +1,12 @@
-"""LoRA on the hybrid's upper Wav2Vec2 layers, through PEFT."""
+"""LoRA on the hybrid's upper acoustic layers, through PEFT."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from emotone.errors import EmotoneError
-from emotone.inference import load_model
+from emotone.files import cache_folder
+from emotone.inference import bundled_names, load_model
 from emotone.inference.checkpoints import Model
 from emotone.models import HybridConfig, HybridForAudioClassification
 from emotone.models.modeling_emotone import EmotionHead
@@ -14,14 +15,29 @@ ADAPTER = "adapter"
 # PEFT would take a config.json for a whole model's.
 SETTINGS = "emotone_config.json"
 ADAPTED_SETTINGS = ("id2label", "label2id", "calibration_temperature", "detects_voice", "trainable_layers")
+# An adapter holds the whole fusion and head, so these are all that it needs of its base.
+BASE_SETTINGS = (
+    *(f"{stream}_{key}" for stream in ("acoustic", "semantic") for key in ("backbone", "revision", "layers")),
+    *("fusion", "temporal", "pooling", "frame_pooling", "width", "attention_heads", "trim_silence"),
+)
+# Adapters of format 1 name none of them. These are what the bundled `hybrid` then had.
+FIRST_HYBRID = {
+    "acoustic_backbone": "facebook/wav2vec2-base-960h",
+    "acoustic_layers": [2, 3, 4],
+    "semantic_backbone": "openai/whisper-small",
+    "semantic_layers": [3, 4, 5, 6],
+    "pooling": "mean",
+    "frame_pooling": 4,
+    "shortens_pauses": True,
+}
 
 
 def add_lora(model: Any, rank: int = 8, alpha: float = 16, dropout: float = 0.0) -> Any:
-    """A `PeftModel` that trains LoRA on the upper half of the Wav2Vec2 layers, the fusion and the head."""
+    """A `PeftModel` that trains LoRA on the upper half of the acoustic layers, the fusion and the head."""
     from peft import LoraConfig, get_peft_model  # takes seconds to import
 
     if not isinstance(model, HybridForAudioClassification) or model.acoustic is None:
-        raise EmotoneError("LoRA adapts Wav2Vec2's layers, and this model has none. Set lora=null.")
+        raise EmotoneError("LoRA adapts a hybrid's acoustic layers, and this model has none. Set lora=null.")
     depth = max(model.config.acoustic_layers)
     upper = range(depth // 2, depth)
     # This moves the frozen boundary, and with it what is cached.
@@ -31,13 +47,13 @@ def add_lora(model: Any, rank: int = 8, alpha: float = 16, dropout: float = 0.0)
         r=rank,
         lora_alpha=alpha,  # type: ignore[arg-type]
         lora_dropout=dropout,
-        target_modules=rf"acoustic\.backbone\.encoder\.layers\.({layers})\..*(_proj|_dense)",
+        target_modules=rf"acoustic\.backbone\.encoder\.layers\.({layers})\.{model.acoustic.lora_targets}",
         modules_to_save=["fusion", "head"],
     )
     return get_peft_model(model, settings)
 
 
-def merge_lora(model: Any, run: Path) -> Any:
+def merge_lora(model: Any, extractor: Any, run: Path) -> Any:
     """Save the adapter under `run`, and give the plain model with the adapter merged into its weights."""
     folder = run / ADAPTER
     # The base's name, without the path to it on this machine.
@@ -45,6 +61,7 @@ def merge_lora(model: Any, run: Path) -> Any:
     model.save_pretrained(folder, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # PEFT's unfilled template
     settings = {name: getattr(model.config, name) for name in ADAPTED_SETTINGS}
+    settings["base"] = _base_settings(model.config, extractor)
     (folder / SETTINGS).write_text(json.dumps(settings, indent=1) + "\n")
     return model.merge_and_unload()
 
@@ -59,6 +76,13 @@ def load_adapter(base: Model, adapter: str | Path) -> tuple[Any, Any]:
     model, extractor = load_model(base)
     try:
         settings = json.loads((Path(adapter) / SETTINGS).read_bytes())
+        needed = settings.pop("base", None)
+        if needed is None and _is_bundled(base) and Path(base).name == "hybrid":
+            needed = FIRST_HYBRID
+        if needed and (differing := _differing(needed, _base_settings(model.config, extractor))):
+            if not _is_bundled(base):
+                raise ValueError(f"it was trained with {differing[0]} = {needed[differing[0]]}.")
+            model, extractor = _earlier_release(needed, model.config.emotions)
         checked = HybridConfig(**model.config.to_dict() | settings)
         model.config.update({name: getattr(checked, name) for name in ADAPTED_SETTINGS})
         model.head = EmotionHead(model.head.emotion.in_features, model.config)
@@ -67,3 +91,28 @@ def load_adapter(base: Model, adapter: str | Path) -> tuple[Any, Any]:
         raise EmotoneError(
             f"{adapter} does not fit {base}. Give the model that it was adapted from. The cause: {error}"
         ) from error
+
+
+def _base_settings(config: HybridConfig, extractor: Any) -> dict[str, Any]:
+    settings = {name: getattr(config, name) for name in BASE_SETTINGS}
+    for name in ("acoustic_backbone", "semantic_backbone"):
+        if settings[name] and Path(settings[name]).is_absolute():  # not where it lies on this machine
+            settings[name] = Path(settings[name]).name
+    return settings | {"shortens_pauses": extractor.shortens_pauses}
+
+
+def _differing(needed: dict[str, Any], present: dict[str, Any]) -> list[str]:
+    return [name for name, value in needed.items() if present[name] != value]
+
+
+def _is_bundled(base: Model) -> bool:
+    """By its name, or by the folder that `checkpoint_path` assembles for it."""
+    return base in bundled_names() or Path(base).is_relative_to(cache_folder("checkpoints"))
+
+
+def _earlier_release(settings: dict[str, Any], emotions: list[str]) -> tuple[Any, Any]:
+    """The bundled hybrid as an adapter knew it: pretrained backbones, and a fusion for it to fill."""
+    options = {name: value for name, value in settings.items() if name != "shortens_pauses"}
+    model, extractor = HybridForAudioClassification.from_recipe(options, emotions)
+    extractor.shortens_pauses = settings["shortens_pauses"]
+    return model, extractor

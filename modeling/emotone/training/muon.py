@@ -48,10 +48,10 @@ class Muon(torch.optim.AdamW):
                 if group["orthogonal"] and matrix.grad is not None:
                     by_shape[matrix.shape].append(matrix)
             for matrices in by_shape.values():
-                self._move(matrices, group["lr"], group["weight_decay"])
+                self._move(matrices, group["lr"], group["weight_decay"], group.get("bfloat16", False))
         return super().step(closure)
 
-    def _move(self, matrices: list[Any], rate: float, decay: float) -> None:
+    def _move(self, matrices: list[Any], rate: float, decay: float, bfloat16: bool) -> None:
         directions = []
         for matrix in matrices:
             if not (state := self.state[matrix]):
@@ -60,7 +60,7 @@ class Muon(torch.optim.AdamW):
             state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
             directions.append(matrix.grad.lerp(state["momentum"], MOMENTUM).flatten(1))
             matrix.grad = None
-        updates = orthogonalize(torch.stack(directions))
+        updates = orthogonalize(torch.stack(directions).to(torch.bfloat16 if bfloat16 else torch.float32))
         size = UPDATE_SIZE * max(updates.shape[1:]) ** 0.5
         for matrix, update in zip(matrices, updates, strict=True):
             matrix.mul_(1 - rate * decay).sub_(update.reshape(matrix.shape), alpha=rate * size)

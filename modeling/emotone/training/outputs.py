@@ -1,17 +1,12 @@
 """A trained model's outputs for a table of clips, through the feature cache."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from datasets import Dataset
 from torch import Tensor
 
-from emotone.inference import load_model
-from emotone.training.cache import FeatureCache
 from emotone.training.clips import CachedClips, collate
-from emotone.training.machine import uses_bfloat16
 
 BATCH_SIZE = 32
 
@@ -34,11 +29,3 @@ def run_clips(model: Any, clips: CachedClips) -> Outputs:
         results.append(model.eval().forward_cached(*inputs))
     rows = torch.from_numpy(np.argsort(order))
     return Outputs(*(torch.cat([result[name] for result in results]).cpu()[rows] for name in Outputs._fields))
-
-
-def run_checkpoint(checkpoint: str | Path, table: Dataset) -> tuple[Any, Outputs]:
-    """The checkpoint's config, and its outputs."""
-    model, extractor = load_model(checkpoint)
-    model = model.to("cuda" if torch.cuda.is_available() else "cpu")
-    cache = FeatureCache(model, extractor, uses_bfloat16("auto", model.device))
-    return model.config, run_clips(model, CachedClips(table, model.config.emotions, cache))

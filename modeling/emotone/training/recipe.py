@@ -55,6 +55,7 @@ class Source(Section):
     limit: Count | None = None
     labelled: bool = True
     degraded: Copies = 0
+    votes: bool = False
 
 
 class Anchor(Section):
@@ -64,6 +65,10 @@ class Anchor(Section):
     certainty: Annotated[float, Field(gt=0, le=1)] = 0.25
     called_neutral: Probability | None = 0.95
     degraded: Copies = 0
+
+    @property
+    def corpora(self) -> list[str]:
+        return self.corpus.replace(",", " ").split()
 
 
 class Calibration(Section):
@@ -77,6 +82,7 @@ class Distillation(Section):
     teacher: str
     scores: Probability = 0.5
     features: NonNegative = 0
+    frames: NonNegative = 0
     temperature: Positive = 1
 
 
@@ -128,6 +134,7 @@ class Recipe(Section):
     monitor: Literal["ua", "loss"] = "ua"
     average_epochs: Count = 1
     calibration: Calibration = Calibration()
+    save_float16: bool = False
     score_test: bool = True
     push_to_hub: str | None = None
     public: bool = False

@@ -21,11 +21,12 @@ from emotone.evaluation.plots import plot_curves
 from emotone.evaluation.predictions import Predictions, clip_frame
 from emotone.export import export_onnx
 from emotone.inference.checkpoints import GRAPH
-from emotone.models import FAMILIES, MelForAudioClassification
+from emotone.models import FAMILIES
+from emotone.models.modeling_emotone import LOG_MEL
 from emotone.publishing import check_access, publish_model
 from emotone.training.base_model import start_from_base
 from emotone.training.clips import CachedClips
-from emotone.training.distillation import teacher_targets
+from emotone.training.distillation import check_unheard
 from emotone.training.finishing import average_weights, calibrate
 from emotone.training.folder import RunFolder, writing_weights
 from emotone.training.lora import merge_lora
@@ -112,6 +113,8 @@ def _train(
     emotions: list[str],
     folder: RunFolder,
 ) -> None:
+    if recipe.distillation:
+        check_unheard(recipe.distillation.teacher, splits)
     model, extractor = build_model(recipe, emotions)
     summary = describe(splits) if args.should_save else {}
     trainer = EmotionTrainer(
@@ -128,9 +131,6 @@ def _train(
         ],
     )
     trainer.remove_callback(PrinterCallback)
-    if recipe.distillation:
-        with args.main_process_first(desc="running the teacher"):
-            trainer.clips.teacher = teacher_targets(recipe.distillation.teacher, splits, emotions)
     set_schedule(trainer, folder)
     if (saved := folder.checkpoints()) and args.should_save:
         print(f"Resuming from {saved[-1]}", file=sys.stderr)
@@ -146,16 +146,21 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
     # Early epochs would drag a short run's mean down.
     if (averaged := min(recipe.average_epochs, int(trainer.args.num_train_epochs) // 2)) > 1:
         average_weights(model, folder.checkpoints()[-averaged:])
+    if trainer.teacher:
+        trainer.teacher.dismiss()
     anchor = recipe.anchor
-    copies = {anchor.corpus: Source(degraded=anchor.degraded)} if anchor and anchor.degraded else None
+    copies = dict.fromkeys(anchor.corpora, Source(degraded=anchor.degraded)) if anchor else None
     calibrating = CachedClips(splits["validation"], trainer.emotions, trainer.cache, copies)
     calibrate(model, calibrating, recipe)
     with writing_weights(folder.path):
         if recipe.lora:
-            model = merge_lora(model, folder.path)
-        model.save_pretrained(folder.path)
+            model = merge_lora(model, extractor, folder.path)
+        weights = model.state_dict()
+        if recipe.save_float16:  # the config still says float32, which is how they load
+            weights = {name: x.half() if x.is_floating_point() else x for name, x in weights.items()}
+        model.save_pretrained(folder.path, state_dict=weights)
     extractor.save_pretrained(folder.path)  # type: ignore[union-attr]
-    if isinstance(model, MelForAudioClassification):
+    if LOG_MEL in trainer.cache.parts:  # no frozen backbone, so the graph is small
         _export(folder.path)
     scored = ["validation", "test"] if recipe.score_test and "test" in splits else ["validation"]
     epochs = history(trainer.state)

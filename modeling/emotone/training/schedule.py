@@ -58,7 +58,13 @@ def set_schedule(trainer: EmotionTrainer, folder: RunFolder) -> None:
             groups.setdefault((rate, recipe.weight_decay * decays, orthogonal), []).append(parameter)
     optimizer = OPTIMIZERS[recipe.optimizer](
         [
-            {"params": group, "lr": rate, "weight_decay": decay, "orthogonal": orthogonal}
+            {
+                "params": group,
+                "lr": rate,
+                "weight_decay": decay,
+                "orthogonal": orthogonal,
+                "bfloat16": trainer.bfloat16,
+            }
             for (rate, decay, orthogonal), group in groups.items()
         ],
         betas=recipe.betas,

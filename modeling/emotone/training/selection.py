@@ -55,7 +55,7 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
     if not recipe.labels:
         _name_unlearned(splits, emotions, left_out)
     if recipe.anchor:
-        _check_anchor(recipe.anchor.corpus, chosen)
+        _check_anchor(recipe.anchor.corpora, chosen)
     return chosen, emotions
 
 
@@ -67,12 +67,12 @@ def _name_unlearned(splits: Mapping[str, Dataset], emotions: list[str], corpora_
             notify(f"Left out of {split} and its score, because no training clip has it: {some(unlearned)}")
 
 
-def _check_anchor(anchor: str, splits: Mapping[str, Dataset]) -> None:
+def _check_anchor(anchors: list[str], splits: Mapping[str, Dataset]) -> None:
     for split in splits.keys() & {"train", "validation"}:
         named = zip(label_names(splits[split]), column(splits[split], "corpus"), strict=True)
-        if {label for label, corpus in named if corpus == anchor} != {NEUTRAL}:
+        if {label for label, corpus in named if corpus in anchors} != {NEUTRAL}:
             raise EmotoneError(
-                f"The anchor {anchor} must have {split} clips, all of them {NEUTRAL}. "
+                f"The anchor {', '.join(anchors)} must have {split} clips, all of them {NEUTRAL}. "
                 "Add it to --corpus, or set anchor=null."
             )
 

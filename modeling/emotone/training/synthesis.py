@@ -1,6 +1,7 @@
 """Audio that training makes for itself: sounds with no voice in them, and degraded copies of clips."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,8 +13,8 @@ from emotone.evaluation.conditions import Room, add_noise, band_limit, mu_law
 from emotone.evaluation.sounds import SOUNDS, Signal, generate_sound
 
 # Parts of the cache's keys: raise one when what `non_voice` or `degrade` gives changes.
-SOUNDS_VERSION, COPIES_VERSION = 2, 1
-ROOMS = 48
+SOUNDS_VERSION, COPIES_VERSION = 2, 2
+ROOMS = 96
 
 
 def coloured_noise(samples: int, rng: np.random.Generator) -> Signal:
@@ -119,7 +120,7 @@ def degrade(waveform: Waveform, noises: Sequence[Waveform], seed: int) -> Wavefo
     if noisy:
         recorded = noises and rng.random() < 0.6
         noise = noises[int(rng.integers(len(noises)))] if recorded else gusts(2**16, rng).astype(np.float32)
-        waveform = add_noise(waveform, noise, rng.uniform(8, 30), rng)
+        waveform = add_noise(waveform, noise, rng.uniform(5, 30), rng)
     if narrow:
         waveform = band_limit(waveform, rng.uniform(80, 400), rng.uniform(3200, 6000))
         if rng.random() < 0.7:
@@ -129,4 +130,6 @@ def degrade(waveform: Waveform, noises: Sequence[Waveform], seed: int) -> Wavefo
 
 @cache
 def _room(number: int) -> Room:
-    return Room.random(np.random.default_rng([COPIES_VERSION, 3, number]))
+    room = Room.random(np.random.default_rng([COPIES_VERSION, 3, number]))
+    # A large room rings longer, up to a hall's 1.2 s.
+    return replace(room, decay_seconds=room.decay_seconds * float(np.prod(room.size) / 45) ** (1 / 3))

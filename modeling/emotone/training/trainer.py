@@ -12,11 +12,14 @@ from transformers.trainer_utils import PredictionOutput
 
 from emotone.errors import EmotoneError
 from emotone.evaluation.metrics import score
-from emotone.models import EmotionOutput, HybridConfig
+from emotone.models import HybridConfig
+from emotone.models.masking import valid_frames
+from emotone.models.modeling_emotone import LOG_MEL
 from emotone.training import losses
 from emotone.training.augmentation import Augmenter
 from emotone.training.cache import FeatureCache
 from emotone.training.clips import UNLABELLED, CachedClips, collate
+from emotone.training.distillation import Teacher
 from emotone.training.folder import writing_weights
 from emotone.training.machine import tune_process, uses_bfloat16
 from emotone.training.recipe import Augmentation, Recipe
@@ -48,7 +51,9 @@ class EmotionTrainer(Trainer):
         recipe: Recipe | None = None,
         **kwargs: Any,
     ) -> None:
-        tune_process(runs_backbones=isinstance(model.config, HybridConfig))
+        tune_process(
+            runs_backbones=isinstance(model.config, HybridConfig) and not model.config.trains_semantic
+        )
         self.recipe = recipe or Recipe(seed=args.seed)
         self.emotions: list[str] = model.config.emotions
         args.remove_unused_columns, args.label_names = False, ["labels"]
@@ -66,6 +71,7 @@ class EmotionTrainer(Trainer):
         self.eval_dataset = None if eval_dataset is None else self.cached(eval_dataset)
         self.class_weights: Tensor | None = None
         self.augmenter: Augmenter | None = None
+        self.teacher: Teacher | None = None
         self.learns_voice = False
         if train_dataset is not None:
             self._prepare_training(self.cached(train_dataset, training=True))
@@ -80,7 +86,7 @@ class EmotionTrainer(Trainer):
 
     def _prepare_training(self, clips: CachedClips) -> None:
         self.train_dataset = self.clips = clips
-        clips.anchor = self.recipe.anchor.corpus if self.recipe.anchor else None
+        clips.anchors = self.recipe.anchor.corpora if self.recipe.anchor else ()
         if (clips.targets == UNLABELLED).all() and not self.recipe.distillation:
             raise EmotoneError(
                 f"The clips are {', '.join(clips.table.features['label'].names)}, and the model says "
@@ -89,15 +95,19 @@ class EmotionTrainer(Trainer):
         noises = [clip.key for clip in clips.clips if clip.target == clips.no_voice][:MOST_NOISE_CLIPS]
         self.learns_voice = bool(noises)
         self.model.config.detects_voice |= self.learns_voice
+        if self.recipe.distillation:
+            with self.args.main_process_first(desc="running the teacher"):
+                self.teacher = Teacher(self.recipe.distillation, self.model, self.cache)
+                clips.add_teacher(self.teacher.cache)
         if self.recipe.class_weights:
             self.class_weights = losses.class_weights(clips.targets, len(self.emotions))
         if self.recipe.augmentation != Augmentation(crop=self.recipe.augmentation.crop):
-            if "log_mel" not in self.cache.parts:
+            if LOG_MEL not in self.cache.parts:
                 raise EmotoneError(
                     "This model does not read the log-Mel, so of `augmentation` it takes only `crop`. "
                     "Remove the other keys, and set `degraded` under `mix` instead."
                 )
-            noise = torch.cat([self.cache.parts["log_mel"].read(key) for key in noises]) if noises else None
+            noise = torch.cat([self.cache.parts[LOG_MEL].read(key) for key in noises]) if noises else None
             self.augmenter = Augmenter(self.recipe.augmentation, noise, self.args.device)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> EpochSampler:
@@ -129,22 +139,30 @@ class EmotionTrainer(Trainer):
     def floating_point_ops(self, inputs: Any) -> int:
         return 0
 
-    def run_model(self, model: nn.Module, inputs: dict[str, Any]) -> EmotionOutput:
-        features, lengths = dict(inputs["features"]), dict(inputs["lengths"])
-        if model.training and self.augmenter:
-            features["log_mel"], lengths["log_mel"] = self.augmenter(features["log_mel"], lengths["log_mel"])
+    def augmented(self, inputs: dict[str, Any], training: bool) -> dict[str, Any]:
+        """The batch as the model hears it. With a log-Mel, `origins` says where each frame came from."""
+        features, lengths, origins = dict(inputs["features"]), dict(inputs["lengths"]), None
+        if training and self.augmenter:
+            features[LOG_MEL], lengths[LOG_MEL], origins = self.augmenter(features[LOG_MEL], lengths[LOG_MEL])
+        elif LOG_MEL in features:
+            valid = valid_frames(features[LOG_MEL], lengths[LOG_MEL])
+            origins = (valid.cumsum(1) * valid) - 1
         for name, frames in features.items():
-            multiple = round(PADDING_SECONDS * self.cache.parts[name].part.frames_per_second)
-            features[name] = F.pad(frames, (0, 0, 0, -frames.shape[1] % multiple))
-        with torch.autocast(self.args.device.type, torch.bfloat16, self.bfloat16 and model.training):
-            output: EmotionOutput = model(cached=(features, lengths))
-        return output
+            padding = -frames.shape[1] % round(
+                PADDING_SECONDS * self.cache.parts[name].part.frames_per_second
+            )
+            features[name] = F.pad(frames, (0, 0, 0, padding))
+        if origins is not None:
+            origins = F.pad(origins, (0, padding), value=-1)
+        return inputs | {"features": features, "lengths": lengths, "origins": origins}
 
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         recipe, targets = self.recipe, inputs["labels"]
-        output: Any = self.run_model(model, inputs)
+        inputs = self.augmented(dict(inputs), model.training)
+        with torch.autocast(self.args.device.type, torch.bfloat16, self.bfloat16 and model.training):
+            output = model(cached=(inputs["features"], inputs["lengths"]))
         voiced = targets != len(self.emotions)
         labelled = voiced & (targets != UNLABELLED)
         loss = labelled * losses.focal_loss(
@@ -157,15 +175,9 @@ class EmotionTrainer(Trainer):
         if recipe.anchor:
             enough = losses.capped_loss(output.emotion_logits, targets * labelled, recipe.anchor.certainty)
             loss = torch.where(inputs["anchors"], labelled * enough, loss)
-        if (taught := recipe.distillation) and "teacher_logits" in inputs:
-            scores = losses.score_distillation(
-                output.emotion_logits, inputs["teacher_logits"], taught.temperature
-            )
-            loss = loss * (1 - taught.scores) + scores * voiced * torch.where(labelled, taught.scores, 1)
-            likeness = losses.feature_distillation(
-                output.embedding[voiced], inputs["teacher_embedding"][voiced]
-            )
-            loss = loss + taught.features * torch.zeros_like(loss).masked_scatter(voiced, likeness)
+        if self.teacher and "teacher_features" in inputs:
+            (scores, inner), share = self.teacher.loss(output, inputs, voiced), self.teacher.settings.scores
+            loss = loss * (1 - share) + scores * torch.where(labelled, share, 1) + inner
         presence = F.binary_cross_entropy_with_logits(output.voice_logit, voiced.float(), reduction="none")
         total = (loss + presence * self.learns_voice).sum() / (num_items_in_batch or len(targets))
         if model.training and not total.isfinite():
