@@ -8,12 +8,14 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from emotone.export.seteab import ExportedSeteab
 from emotone.export.spectrum import factor_dft
 from emotone.models import MelForAudioClassification, SeteabForAudioClassification
 from emotone.models import feature_extraction_hybrid as hybrid_features
+from emotone.models.hybrid_streams import WHISPER_UNIT
 from emotone.models.log_mel import MIN_SAMPLES, SAMPLING_RATE, LogMel
 from emotone.models.long_pauses import shorten_pauses
 
@@ -54,6 +56,21 @@ class HybridClip(nn.Module):
         return output.logits.exp()[0], output.embedding[0]
 
 
+class CompactClip(HybridClip):
+    """Without masks over the samples, which would be a tenth of so small a model's time."""
+
+    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+        clip = shorten_pauses(clip) if self.shortens_pauses else clip
+        levelled = self.front_end.normalise_peak(clip[:, : samples[0]], None)
+        levelled = F.pad(levelled, (0, clip.shape[1] - levelled.shape[1]))
+        log_mel = self.front_end.log_mel(levelled, None) * WHISPER_UNIT
+        frames = torch.zeros_like(samples) + log_mel.shape[1]
+        with SpelledOutTransposes():
+            stream = self.model.semantic.finish(log_mel, frames, self.model.kernels)
+            output = self.model.fuse({"semantic": stream}, log_mel)
+        return output.logits.exp()[0], output.embedding[0]
+
+
 class SpelledOutTransposes(TorchFunctionMode):
     """The exporter does not know `Tensor.mT`."""
 
@@ -73,7 +90,11 @@ def trace_clip(model: Any, extractor: Any) -> tuple[onnx.ModelProto, int]:
     # What it warns of, a branch frozen by tracing, is what the comparison with torch would catch.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         model.requires_grad_(False)
-        clip = (MelClip if isinstance(model, MelForAudioClassification) else HybridClip)(model, extractor)
+        clip: MelClip | HybridClip
+        if isinstance(model, MelForAudioClassification):
+            clip = MelClip(model, extractor)
+        else:
+            clip = (CompactClip if model.config.trains_semantic else HybridClip)(model, extractor)
         torch.onnx.export(
             clip.eval(),
             (torch.zeros(1, SAMPLING_RATE), torch.tensor([SAMPLING_RATE])),

@@ -28,14 +28,15 @@ class WhisperLogMel(LogMel):
         )
         self.filters = torch.from_numpy(bank).float()
 
-    def forward(self, waveform: Tensor, samples: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, waveform: Tensor, samples: Tensor | None) -> Tensor:  # type: ignore[override]
+        frames = None if samples is None else samples // HOP
         reflection = waveform[:, 1 : WINDOW // 2 + 1].flip(1)
         padded = functional.pad(torch.cat([reflection, waveform], dim=1), (0, WINDOW // 2 - HOP))
         power = self.power_spectrum(padded) @ self.filters
-        power = clear_padding(power.reshape(waveform.shape[0], -1, power.shape[-1]), samples // HOP)
+        power = clear_padding(power.reshape(waveform.shape[0], -1, power.shape[-1]), frames)
         decades = power.clamp(min=1e-10).log10()
         decades = decades.maximum(decades.amax(dim=(1, 2), keepdim=True) - 8)
-        return clear_padding((decades + 4) / 4, samples // HOP)
+        return clear_padding((decades + 4) / 4, frames)
 
 
 class HybridFrontEnd(nn.Module):
@@ -56,11 +57,16 @@ class HybridFrontEnd(nn.Module):
             }
 
     @staticmethod
-    def normalise_peak(waveform: Tensor, samples: Tensor) -> Tensor:
+    def normalise_peak(waveform: Tensor, samples: Tensor | None) -> Tensor:
         """Remove any offset and bring the peak to 1. A constant signal becomes exactly zero."""
-        mask = frame_mask(waveform, samples)
-        shifted = (waveform - waveform[:, :1])[..., None]
-        centred = clear_padding(shifted - mean_over_time(shifted, mask)[:, None], samples)[..., 0]
+        shifted = waveform - waveform[:, :1]
+        if samples is None:
+            centred = shifted - shifted.mean(dim=1, keepdim=True)
+        else:
+            mask = frame_mask(waveform, samples)
+            centred = clear_padding((shifted - mean_over_time(shifted[..., None], mask))[..., None], samples)[
+                ..., 0
+            ]
         return centred / centred.abs().amax(dim=1, keepdim=True).clamp(min=1e-30)
 
     @staticmethod

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import CONFIG_NAME, logging
 from transformers.utils.hub import cached_file, extract_commit_hash
@@ -90,10 +89,10 @@ def load_backbone(config: HybridConfig, stream: str) -> Any:
 
 @torch.no_grad()
 def shrink_whisper(encoder: Any, units: int | None) -> None:
-    """Give it positions for pairs of frames, and keep the feed-forward units with the largest weights."""
-    pairs = functional.avg_pool1d(encoder.embed_positions.weight.T, 2).T[:TRAINED_POSITIONS].contiguous()
-    encoder.embed_positions = nn.Embedding.from_pretrained(pairs, freeze=False)
-    encoder.max_source_positions = encoder.config.max_source_positions = len(pairs)
+    """Keep the positions that it needs, and the feed-forward units with the largest weights."""
+    positions = encoder.embed_positions.weight[:TRAINED_POSITIONS].clone()
+    encoder.embed_positions = nn.Embedding.from_pretrained(positions, freeze=False)
+    encoder.max_source_positions = encoder.config.max_source_positions = len(positions)
     encoder.config.encoder_ffn_dim = units = min(units or math.inf, encoder.config.encoder_ffn_dim)
     for layer in encoder.layers:
         widen, narrow = layer.fc1, layer.fc2

@@ -7,7 +7,7 @@ from torch.nn import functional
 from .masking import frame_mask, zero_padding
 
 
-def clear_padding(sequence: Tensor, lengths: Tensor) -> Tensor:
+def clear_padding(sequence: Tensor, lengths: Tensor | None) -> Tensor:
     return zero_padding(sequence, frame_mask(sequence, lengths))
 
 

@@ -105,8 +105,8 @@ class AcousticStream(nn.Module):
 class SemanticStream(nn.Module):
     """Whisper's encoder on the clip's own frames, cut after the last layer read.
 
-    Where it trains, its input is equalised and its frames are averaged in pairs before the layers. That
-    halves their work, and only weights that train can follow either change.
+    Where it trains, its log-Mel is equalised, and the frames are averaged in pairs first. That
+    halves its work, and only weights that train can follow either change.
     """
 
     carries_sum = False
@@ -122,24 +122,11 @@ class SemanticStream(nn.Module):
     def frozen_parameters(self) -> Iterator[Tensor]:
         return self.parameters() if self.all_frozen else iter(())
 
-    def frozen(self, features: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+    def run(self, features: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
         """From Whisper's `input_features`."""
-        return self._run_layers(*self._convolve(features, frames, kernels), kernels)
-
-    def finish(self, log_mel: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
-        """The stream that trains, from the natural log of the band powers, at any level."""
-        features = equalize(log_mel, frames) / WHISPER_UNIT + WHISPER_CENTRE
-        hidden, lengths = self._convolve(features, frames, kernels)
-        hidden, lengths = average_frames(clear_padding(hidden, lengths), lengths, 2)
-        hidden, lengths = self._run_layers(hidden, lengths, kernels)
-        return clear_padding(hidden, lengths), lengths
-
-    def _convolve(self, features: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
-        hidden = kernels.convolution(self.backbone.conv1, clear_padding(features, frames))
-        return kernels.convolution(self.backbone.conv2, clear_padding(hidden, frames)), (frames + 1) // 2
-
-    def _run_layers(self, hidden: Tensor, lengths: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
-        encoder = self.backbone
+        encoder, lengths = self.backbone, (frames + 1) // 2
+        hidden = kernels.convolution(encoder.conv1, clear_padding(features, frames))
+        hidden = kernels.convolution(encoder.conv2, clear_padding(hidden, frames))
         # Prediction never gets to the table's end, but a training clip may.
         positions = torch.arange(hidden.shape[1], device=hidden.device) % encoder.max_source_positions
         hidden = hidden + encoder.embed_positions(positions)
@@ -153,3 +140,11 @@ class SemanticStream(nn.Module):
             if number in self.layers_read:
                 read.append(normalised(hidden, self.width))
         return sum(read[1:], read[0]) / len(read), lengths
+
+    frozen = run
+
+    def finish(self, log_mel: Tensor, frames: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
+        """The stream that trains, from the natural log of the band powers, at any level."""
+        halved, frames = average_frames(equalize(log_mel, frames), frames, 2)
+        hidden, lengths = self.run(halved / WHISPER_UNIT + WHISPER_CENTRE, frames, kernels)
+        return clear_padding(hidden, lengths), lengths

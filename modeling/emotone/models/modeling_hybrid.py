@@ -171,12 +171,25 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             elif isinstance(stream, AcousticStream) and not stream.all_frozen:
                 frames, _ = in_groups(stream.finish, frames, counts, stream.hop, self.kernels)
                 frames, counts = average_frames(frames, counts, self._early_pooling)
-            streams[name] = average_frames(frames, counts, self.config.frame_pooling // self._early_pooling)
-        pooled, attention = self.fusion(streams, output_attentions)
-        silent = next(iter(features.values())).amax(dim=(1, 2)) <= 0
-        output = self.classify(pooled, silent, labels)
+            streams[name] = frames, counts
+        output = self.fuse(streams, next(iter(features.values())), labels, output_attentions)
         if self.training and self.frame_width:
             output["frames"] = frames
+        return output
+
+    def fuse(
+        self,
+        streams: dict[str, tuple[Tensor, Tensor]],
+        frozen: Tensor,
+        labels: Tensor | None = None,
+        output_attentions: bool = False,
+    ) -> EmotionOutput:
+        """From each stream's frames and lengths. `frozen` is a frozen part's result, to show silence."""
+        factor = self.config.frame_pooling // self._early_pooling
+        pooled, attention = self.fusion(
+            {name: average_frames(*stream, factor) for name, stream in streams.items()}, output_attentions
+        )
+        output = self.classify(pooled, frozen.amax(dim=(1, 2)) <= 0, labels)
         if attention is not None:
             output.attentions = output["attentions"] = (attention,)
         return output
@@ -220,13 +233,12 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
     @torch.no_grad()
     def _run_frozen(self, name: str, batch: Mapping[str, Any], kernels: Kernels) -> tuple[Tensor, Tensor]:
         """One stream as far as it is frozen. Digital silence gives zeros, which is how the head knows it."""
-        samples, audible = batch["attention_mask"].sum(dim=1), batch["input_values"].abs().amax(dim=1) > 0
-        if name == LOG_MEL:  # Whisper's features as a natural log, as augmentation takes them
-            return clear_padding(
-                batch["input_features"] * WHISPER_UNIT, samples // HOP * audible
-            ), samples // HOP
+        samples = batch["attention_mask"].sum(dim=1)
+        if name == LOG_MEL:  # as a natural log, which augmentation takes; only silence stays under zero
+            return batch["input_features"] * WHISPER_UNIT, samples // HOP
         stream = self.streams()[name]
         inputs, hop = (batch["input_values"], 1) if name == "acoustic" else (batch["input_features"], HOP)
         frames, lengths = in_groups(stream.frozen, inputs.to(self.dtype), samples // hop, hop, kernels)
+        audible = batch["input_values"].abs().amax(dim=1) > 0
         frames = clear_padding(frames, lengths * audible)
         return average_frames(frames, lengths, self._early_pooling if stream.all_frozen else 1)

@@ -5,7 +5,7 @@ model:
   semantic_backbone: openai/whisper-tiny
   semantic_layers: [2]
   trains_semantic: true
-  semantic_units: 1024
+  semantic_units: 896
   temporal: relu
   pooling: attention
   frame_pooling: 2
