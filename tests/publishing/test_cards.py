@@ -280,3 +280,9 @@ def test_windows_line_endings_change_no_card(tmp_path):
         for file in (*copy.glob("*.json"), *copy.glob("*.yaml")):
             file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
         assert model_card(copy, name) == model_card(locate(name), name)
+
+
+def test_a_graph_is_not_enough_for_a_model_that_trims_silence(run):
+    assert "base install" in model_card(run, "org/name", graph="model.onnx")
+    edit_json(run / "config.json", trim_silence=True)
+    assert "It needs emotone's `train` extra" in model_card(run, "org/name", graph="model.onnx")

@@ -88,7 +88,7 @@ def hub_answer(error: BaseException) -> tuple[int | None, str]:
     from huggingface_hub.errors import HfHubHTTPError
 
     cause: BaseException | None = error
-    while cause and not isinstance(cause, HfHubHTTPError):
+    while cause is not None and not isinstance(cause, HfHubHTTPError):
         cause = cause.__cause__ or cause.__context__
     if cause is None:
         return None, _sentence(str(error) or type(error).__name__)

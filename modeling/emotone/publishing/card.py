@@ -70,7 +70,9 @@ def model_card(folder: Path, name: str, licence: str | None = None, graph: str |
     record, on_the_hub = Record.of(folder), "/" in name
     location = f'"{name}"' if on_the_hub else f'emotone.checkpoint_path("{name}")'
     needs = "It needs emotone's `torch` extra."
-    if graph == GRAPH or (record.has_graph and not on_the_hub):
+    if record.config.get("trim_silence"):
+        needs = "It needs emotone's `train` extra, to trim silence."
+    elif graph == GRAPH or (record.has_graph and not on_the_hub):
         needs = "It runs on emotone's base install, without torch. Only the pipeline needs the `torch` extra."
     elif not (on_the_hub or (folder / WEIGHTS).exists()):
         needs += " It downloads its pretrained layers at first use."
