@@ -10,8 +10,6 @@ from emotone.corpora import CORPORA
 from emotone.files import atomic
 from emotone.inference import bundled_names
 from emotone.inference.assembly import strip
-from emotone.inference.checkpoints import read_config
-from emotone.models import HybridConfig
 from emotone.training import load_recipe
 
 FILES = (
@@ -41,7 +39,7 @@ def bundle(folder: Path, name: str) -> None:
         )
     destination = Path(emotone.__file__).parent / "checkpoints" / name
     with atomic(destination) as draft:
-        if read_config(folder)["model_type"] == HybridConfig.model_type:
+        if not (folder / "model.onnx").exists():  # a model on frozen backbones has none
             strip(folder, draft)
         else:
             draft.mkdir()

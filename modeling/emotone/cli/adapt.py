@@ -19,7 +19,7 @@ from emotone.text import printable
 
 def adapt(
     model: Annotated[
-        str, typer.Argument(help="A bundled name, such as hybrid or seteab-r4, a folder or a Hub id.")
+        str, typer.Argument(help="A bundled name, such as compact or hybrid, a folder or a Hub id.")
     ],
     output: RunOutput,
     overrides: Overrides = None,

@@ -38,6 +38,7 @@ NOISE_SNR_DB = 15
 LONGEST_SHIFT = SAMPLING_RATE // 50
 PADDING_BELOW_DB = 35
 PAIRED_CLIPS, READ_CLIPS, GENERATED_CLIPS = 100, 500, 100  # of a corpus, or of a kind of sound
+TALK_CLIPS = {"pansori": 300, "siminchik": 100}  # about 20 minutes of each
 CLIPS_PER_CALL, PAUSE_SECONDS = 20, 0.6
 
 CHANGES: dict[str, Callable[[Waveform], Waveform]] = {
@@ -88,7 +89,7 @@ class Bench:
     def table(self, corpus: str) -> Dataset:
         if corpus not in self.tables:
             sample = self.held_out(corpus)
-            count = self.limited(READ_CLIPS if corpus in READ_SPEECH else len(sample))
+            count = self.limited(READ_CLIPS if corpus in READ_SPEECH else TALK_CLIPS.get(corpus, len(sample)))
             sample = stratified_sample(sample, count, self.seed)
             table = readable({"test": sample})["test"]
             trained = self.heard.mask(table, validation_counts=self.split == "test")

@@ -136,7 +136,7 @@ def _trimming(before: Axes, after: Axes, clip: Waveform, applied: bool) -> None:
 
 
 def _attention(recognizer: Recognizer, clip: Waveform) -> Waveform | None:
-    """`(Whisper frames, Wav2Vec2 frames)`, the mean over heads; `None` for a model without it."""
+    """`(Whisper frames, acoustic frames)`, the mean over heads; `None` for a model without it."""
     engine: Any = recognizer.scorer.engine
     if not hasattr(engine, "model") or not hasattr(engine.model, "fusion"):
         return None
@@ -161,5 +161,5 @@ def _attention_panels(over: Axes, matrix: Axes, clip: Waveform, attention: Wavef
     )
     curve.set(xlim=(0, duration), ylim=(0, None), ylabel="times an even share")
     matrix.imshow(attention, origin="lower", aspect="auto", extent=(0, duration, 0, duration), cmap="magma")
-    matrix.set_title("Cross-attention: Whisper's moments (up) on Wav2Vec2's (across)", loc="left")
+    matrix.set_title("Cross-attention: Whisper's moments (up) on the acoustic stream's (across)", loc="left")
     matrix.set(ylabel="seconds")

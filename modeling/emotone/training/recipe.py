@@ -135,6 +135,7 @@ class Recipe(Section):
     average_epochs: Count = 1
     calibration: Calibration = Calibration()
     save_float16: bool = False
+    score_validation: bool = True
     score_test: bool = True
     push_to_hub: str | None = None
     public: bool = False

@@ -162,7 +162,8 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
     extractor.save_pretrained(folder.path)  # type: ignore[union-attr]
     if LOG_MEL in trainer.cache.parts:  # no frozen backbone, so the graph is small
         _export(folder.path)
-    scored = ["validation", "test"] if recipe.score_test and "test" in splits else ["validation"]
+    wanted = {"validation": recipe.score_validation, "test": recipe.score_test}
+    scored = [split for split in wanted if wanted[split] and split in splits]
     epochs = history(trainer.state)
     plot_curves(epochs, folder.path / "curves.png")
     folder.finish(
