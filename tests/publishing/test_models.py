@@ -84,12 +84,12 @@ def test_published_models_give_the_local_scores(hub, run, tmp_path, how):
 
 
 def test_a_hybrid_that_runs_without_torch_does_so_from_the_hub(hub, tmp_path):
-    run = hybrid_checkpoint(tmp_path / "run", acoustic_backbone=None)
+    run = save_tiny_hybrid(tmp_path, acoustic_backbone=None, trains_semantic=True)
     export_onnx(run, run / "model.onnx", int8=True)
     publish_model(run, NAME)
     files = hub.repositories[NAME].files
     assert files["model.onnx"] == (run / "model.onnx").read_bytes() and "onnx/model.onnx" not in files
-    assert b"base install, without torch" in files["README.md"]
+    assert b"base install, without torch" in files["README.md"] and b"(fine-tuned)" in files["README.md"]
     assert isinstance(Recognizer(NAME).scorer.engine, OnnxEngine)
 
 
