@@ -10,6 +10,8 @@ from emotone.corpora import CORPORA
 from emotone.files import atomic
 from emotone.inference import bundled_names
 from emotone.inference.assembly import strip
+from emotone.inference.checkpoints import read_config
+from emotone.models import HybridConfig
 from emotone.training import load_recipe
 
 FILES = (
@@ -39,7 +41,8 @@ def bundle(folder: Path, name: str) -> None:
         )
     destination = Path(emotone.__file__).parent / "checkpoints" / name
     with atomic(destination) as draft:
-        if not (folder / "model.onnx").exists():  # a model on frozen backbones has none
+        config = read_config(folder)
+        if config["model_type"] == HybridConfig.model_type and not config.get("trains_semantic"):
             strip(folder, draft)
         else:
             draft.mkdir()

@@ -33,7 +33,7 @@ export async function decode(blob) {
 // Gives a function from samples to [{label, score}], likeliest first.
 export async function loadRecognizer(url) {
   const response = await fetch(url);
-  if (!response.ok) throw new Error(`${url} is missing. Run: emotone export seteab-r4 --output ${url}`);
+  if (!response.ok) throw new Error(`${url} is missing. Run: emotone export compact --output ${url}`);
   const bytes = new Uint8Array(await response.arrayBuffer());
   const labels = JSON.parse(readMetadata(bytes).get("labels"));
   const session = await ort.InferenceSession.create(bytes, { logSeverityLevel: 3 });

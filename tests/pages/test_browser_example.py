@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from emotone import Recognizer
+from emotone import Recognizer, checkpoint_path
 from emotone.export import export_onnx
 from tests.export.tiny import mel_checkpoint
 from tests.pages.conftest import REPOSITORY, SPEECH
@@ -38,10 +38,14 @@ def shown_scores(page):
     }
 
 
+@pytest.mark.parametrize("bundled", [None, "compact"])
 @pytest.mark.parametrize(("int8", "tolerance"), [(False, 1e-3), (True, 0.03)])
-def test_the_page_gives_the_recognizer_s_scores_and_sends_nothing(page, site, tmp_path, int8, tolerance):
+def test_the_page_gives_the_recognizer_s_scores_and_sends_nothing(
+    page, site, tmp_path, bundled, int8, tolerance
+):
     folder, url = site
-    export_onnx(folder / "model", folder / "model.onnx", int8)
+    model = checkpoint_path(bundled or folder / "model")
+    export_onnx(model, folder / "model.onnx", int8)
     page.goto(url)
     expect(page.get_by_role("status")).to_have_text("Ready.")
     requests = []
@@ -49,9 +53,7 @@ def test_the_page_gives_the_recognizer_s_scores_and_sends_nothing(page, site, tm
     page.get_by_label("Recording").set_input_files(SPEECH)
     expect(page.get_by_role("status")).to_contain_text("speech.wav: scored")
     page.screenshot(path=tmp_path / "browser.png")
-    assert shown_scores(page) == pytest.approx(
-        Recognizer(folder / "model").predict(SPEECH).scores, abs=tolerance
-    )
+    assert shown_scores(page) == pytest.approx(Recognizer(model).predict(SPEECH).scores, abs=tolerance)
     assert requests == []
 
 
