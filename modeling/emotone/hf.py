@@ -12,7 +12,7 @@ from emotone.inference.windows import Job
 
 with needs_extra("torch", "emotone.hf"):
     import numpy as np
-    import torch  # noqa: F401 (transformers imports without it, and fails later)
+    import torch
     from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoModelForAudioClassification
     from transformers.pipelines import PIPELINE_REGISTRY, _resolve_impl
     from transformers.pipelines.audio_classification import AudioClassificationPipeline
@@ -32,29 +32,44 @@ class EmotionPipeline(AudioClassificationPipeline):
     It gives every label unless `top_k` is set. A bare array is 16 kHz unless `sampling_rate` is given.
     """
 
-    def __init__(self, *args: Any, top_k: int | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, top_k=top_k, **kwargs)  # type: ignore[no-untyped-call]
+    def __init__(
+        self, model: Any, *args: Any, top_k: int | None = None, device: Any = None, **kwargs: Any
+    ) -> None:
+        # Unasked, transformers takes an Apple GPU, which lacks float64 and is slower here than the graph.
+        is_placed = model.device.type != "cpu" or getattr(model, "hf_device_map", None)
+        if device is None and not is_placed and torch.backends.mps.is_available():
+            device = "cpu"
+        super().__init__(model, *args, top_k=top_k, device=device, **kwargs)  # type: ignore[no-untyped-call]
+        needed = FAMILIES[model.config.model_type][1]
+        if getattr(self.feature_extractor, "model_input_names", None) != needed.model_input_names:
+            raise EmotoneError(
+                f"A {type(self.feature_extractor).__name__} does not give what this model reads. "
+                f"Pass a {needed.__name__}, or leave out feature_extractor."
+            )
         if isinstance(self.model, MelForAudioClassification):
             self.model.check_extractor(self.feature_extractor)
-        prepare(self.model)
-        self._twin = OnnxTwin(self.model)
+        self._twin = OnnxTwin(self.model.eval())
+        # Beside a graph, torch runs only a model that is being changed, and packed weights would go stale.
+        if not (self._twin.has_graph and self.model.device.type == "cpu"):
+            prepare(self.model)
 
     def _sanitize_parameters(self, **options: Any) -> Any:  # type: ignore[override]
+        if unknown := sorted(options.keys() - set(OPTIONS)):  # sample_rate= must not pass unheard
+            raise EmotoneError(
+                f"The pipeline has no option {unknown[0]}. It takes batch_size, {', '.join(OPTIONS)}."
+            )
         if options.get("function_to_apply") not in (None, "softmax", "none"):
             raise EmotoneError("An emotone model's labels exclude each other. Use 'softmax' or 'none'.")
         if options.get("top_k") is not None and options["top_k"] < 1:
             raise EmotoneError(f"top_k is {options['top_k']}. Give 1 or more, or None for every label.")
-        return {}, {}, {name: options[name] for name in OPTIONS if name in options}
+        return {}, {}, options
 
     def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
         """`[{"label", "score"}, ...]` for a recording; a list of those for a list or a folder.
 
         As in the stock pipeline, a generator or a dataset gives an iterator.
         """
-        if unknown := sorted(kwargs.keys() - {*OPTIONS, "num_workers"}):  # sample_rate= must not pass unheard
-            raise EmotoneError(
-                f"The pipeline has no option {unknown[0]}. It takes batch_size, {', '.join(OPTIONS)}."
-            )
+        kwargs.pop("num_workers", None)
         options = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
         sources = several(inputs)
         results = self._classify([inputs] if sources is None else sources, batch_size, **options)
@@ -66,7 +81,8 @@ class EmotionPipeline(AudioClassificationPipeline):
         self, sources: Any, batch_size: int | None, sampling_rate: int | None = None, **options: Any
     ) -> Iterator[list[dict[str, Any]]]:
         config = self.model.config
-        engine = self._twin.engine_for(self.model) or TorchEngine(self.model, self.feature_extractor)
+        parts = self.model, self.feature_extractor
+        engine = self._twin.engine_for(*parts) or TorchEngine(*parts)
         job = Job(Scorer(engine, config.labels, config.trim_silence))
         recordings = (
             Recording(source, sampling_rate or _conventional_rate(source), number)

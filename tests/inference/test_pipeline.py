@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from datasets import Audio, Dataset
+from safetensors.torch import load_file, save_file
 from transformers import (
     AudioClassificationPipeline,
     AutoFeatureExtractor,
@@ -18,9 +19,11 @@ from transformers.pipelines.pt_utils import KeyDataset
 
 import emotone.hf
 from emotone import EmotoneError, Recognizer
+from emotone.corpora import DataSource, load_data
 from emotone.export import export_onnx
 from emotone.models import SeteabFeatureExtractor
 from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, at_rate, babble, silence, write_wav
+from tests.export.tiny import mel_checkpoint, with_onnx
 from tests.tiny_hybrid import tiny_wav2vec2
 
 TASK = "audio-classification"
@@ -93,7 +96,7 @@ def test_top_k_and_the_rate(classify, seteab, recognizer):
     assert scores(classify(narrow, sampling_rate=8000)) == close(recognizer.predict(narrow, 8000))
 
 
-@pytest.mark.parametrize("change", ["weights", "temperature", "hook", "dtype"])
+@pytest.mark.parametrize("change", ["weights", "temperature", "hook", "dtype", "extractor"])
 def test_the_graph_stands_in_only_until_the_model_is_changed(seteab, change, monkeypatch):
     classify = pipeline(TASK, model=seteab, device="cpu")
     model, calls = classify.model, []
@@ -109,8 +112,69 @@ def test_the_graph_stands_in_only_until_the_model_is_changed(seteab, change, mon
             model.head.emotion.register_forward_hook(lambda _, __, logits: -logits)
         case "dtype":
             model.bfloat16()
+        case "extractor":
+            classify.feature_extractor.normalization = "robust"
     assert scores(classify(SPEECH)) != before
     assert calls
+
+
+def test_weights_stored_as_float16_keep_the_graph_until_they_change(tmp_path):
+    folder = mel_checkpoint(tmp_path, hidden_size=128, num_levels=2)
+    halves = {
+        name: tensor.half() if tensor.is_floating_point() else tensor
+        for name, tensor in load_file(folder / "model.safetensors").items()
+    }
+    save_file(halves, folder / "model.safetensors", {"format": "pt"})
+    classify = pipeline(TASK, model=with_onnx(folder), device="cpu")
+    parts = classify.model, classify.feature_extractor
+    weight = max(classify.model.parameters(), key=torch.numel).requires_grad_(False)
+    original = weight.clone()
+    assert weight.dtype == torch.float32 and weight.numel() > 8192
+    for row, column in np.random.default_rng(0).integers(64, size=(5, 2)):
+        for change in (weight[row, column], weight.data[row], weight.data[:, column]):
+            assert classify._twin.engine_for(*parts)
+            change += 1e-4
+            assert not classify._twin.engine_for(*parts)
+            weight.copy_(original)
+
+
+def test_a_given_extractor_is_used_or_refused(seteab, classify):
+    class Backwards(SeteabFeatureExtractor):
+        def __call__(self, clips, **options):
+            return super().__call__([clip[::-1].copy() for clip in clips], **options)
+
+    backwards = scores(
+        pipeline(TASK, model=seteab, feature_extractor=Backwards.from_pretrained(seteab), device="cpu")(
+            SPEECH
+        )
+    )
+    assert backwards == pytest.approx(scores(classify(SPEECH[::-1])), abs=1e-3)
+    assert backwards != pytest.approx(scores(classify(SPEECH)), abs=1e-3)
+    other = SeteabFeatureExtractor.from_pretrained(seteab, padding_side="left")
+    assert classify._twin.engine_for(classify.model, SeteabFeatureExtractor.from_pretrained(seteab))
+    assert not classify._twin.engine_for(classify.model, other)
+    with pytest.raises(EmotoneError, match="Pass a SeteabFeatureExtractor"):
+        pipeline(TASK, model=seteab, feature_extractor=Wav2Vec2FeatureExtractor())
+
+
+def test_an_apple_gpu_is_not_taken_unasked(seteab, monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr("transformers.pipelines.base.is_torch_mps_available", lambda: True)
+    assert pipeline(TASK, model=seteab).device.type == "cpu"
+
+
+def test_rows_of_our_own_tables_are_their_spans_and_channels(classify, recognizer, tmp_path):
+    tone = babble(300, 2)
+    sides = np.concatenate([tone, SPEECH[: 3 * RATE]]), np.concatenate([SPEECH[: 3 * RATE], tone])
+    file = write_wav(tmp_path / "call.wav", np.stack(sides, axis=1))
+    (tmp_path / "a.csv").write_text("file,label,start,end,channel\ncall,sad,2,,1\ncall,angry,3,5,2\n")
+    table = load_data(DataSource(tmp_path / "a.csv"))["train"]
+    expected = recognizer.predict([SPEECH[: 3 * RATE], tone], RATE)
+    assert [scores(result) for result in classify(table)] == [close(each) for each in expected]
+    for channel, found, alone in zip((1, 2), recognizer.predict(table), expected, strict=True):
+        assert (found.scores, found.segments) == (alone.scores, alone.segments)
+        assert (found.file, found.channel) == (str(file), channel)
+    assert [each.channel for each in recognizer.predict(table[1], channels="split")] == [2]
 
 
 def test_the_normalization_is_the_models_and_its_extractors_alike(seteab, classify):
@@ -128,11 +192,13 @@ def test_a_pickled_pipeline_runs_on_torch_and_agrees(classify):
         assert scores(copied) == pytest.approx(scores(original), abs=1e-3)
 
 
-def test_a_misspelled_rate_is_not_taken_for_16_khz(classify):
+def test_a_misspelled_rate_is_not_taken_for_16_khz(classify, seteab):
     with pytest.raises(EmotoneError, match="no option sample_rate"):
         classify(SPEECH, sample_rate=8000)
+    with pytest.raises(EmotoneError, match="no option sample_rate"):
+        pipeline(TASK, model=seteab, sample_rate=8000)
     with pytest.raises(EmotoneError, match="no rate"):
-        classify({"array": SPEECH, "sample_rate": 8000})
+        classify({"array": SPEECH, "rate": 8000})
 
 
 def test_an_int8_graph_does_not_stand_in(classify, seteab, tmp_path):
