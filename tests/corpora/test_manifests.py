@@ -70,6 +70,18 @@ AS_SAVED = {
     .replace("1.25", "0.75")
     .replace(",2\n", ",.5\n"),
     "two files joined": CLEAN + CLEAN,
+    "excel": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "excel's unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "praat's unicode": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "no extensions": CLEAN.replace(".wav", ""),
+    "timedeltas": CLEAN.replace("0.5", "0 days 00:00:00.500000").replace(",2\n", ",P0DT0H0M2S\n"),
+    "milliseconds": CLEAN.replace("start,end", "startMs,End time (ms)")
+    .replace("0.5,1.25", "500,1250")
+    .replace("1.5,2", "0:01.5,2000"),
+    **{
+        names: CLEAN.replace("start,end", names)
+        for names in ("Begin Time,End Time", "tmin,tmax", "from,to", "onset,offset", "start_in_s,stop_time")
+    },
     "dotted paths": CLEAN.replace("calls/", "./calls//"),
 }
 
@@ -77,6 +89,61 @@ AS_SAVED = {
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_manifest_as_people_save_it_gives_the_clean_result(save, form):
     assert rows(load(save(AS_SAVED[form]))["train"], *FIELDS) == EXPECTED
+
+
+ELAN = """\
+"#file:///calls/a.wav -- offset: 0"
+
+Begin Time - msec|Begin Time - ss.msec|End Time - hh:mm:ss.ms|End Time - msec|Duration - ss.msec|emotion|file
+500|0.5|00:00:01.250|1250|0.75|angry|calls/a.wav
+250|0.25|00:00:02.000|2000|1.75|sad|b 1.wav
+"""
+RAVEN = """\
+Selection|View|Begin Time (s)|End Time (s)|Delta Time (s)|Begin File|Begin Path|File Offset (s)|Annotation
+1|Waveform 1|0.5|1.25|0.75|a.wav|calls/a.wav|0.5|angry
+1|Spectrogram 1|0.5|1.25|0.75|a.wav|calls/a.wav|0.5|angry
+2|Waveform 1|2.25|4.0|1.75|b 1.wav|b 1.wav|0.25|sad
+"""
+
+
+@pytest.mark.parametrize("table", [ELAN, RAVEN], ids=["elan", "raven"])
+def test_the_tables_of_annotation_programs(save, table):
+    clips = load(save(table.replace("|", "\t"), "clips.txt"))["train"]
+    assert rows(clips, "id", "label") == [("calls/a.wav#0.5-1.25", "angry"), ("b 1.wav#0.25-2.0", "sad")]
+
+
+def test_columns_that_only_sound_like_times_are_passed_over(save):
+    spare = {
+        "timestamp": "1799087400",
+        "time": "2027-01-04 09:30",
+        "call_start": "4.1.2027",
+        "from": "anna",
+        "end_user": "ben",
+        "duration": "2",
+        "length (s)": "0:02",
+        "latency_ms": "40",
+        "reaction_time": "1.5",
+        "gender": "f",
+    }
+    file = save(f"path,label,{','.join(spare)}\nb 1.wav,sad,{','.join(spare.values())}\n")
+    assert rows(load(file)["train"], "start", "end") == [(None, None)]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize("name", ["núñez", "søren", "dégoût", "joão", "straße", "é"])
+def test_one_accented_name_far_down(save, name, encoding, capsys):
+    text = "file,label,speaker\r\n" + (" " * 999 + "\r\n") * 300 + f"call.wav,angry,{name}\r\n"
+    (clip,) = read_manifest(save(text.encode(encoding)), {})
+    assert clip.speaker == name
+    assert ("is read as Windows-1252" in capsys.readouterr().err) == (encoding == "cp1252")
+
+
+def test_a_path_without_an_extension_must_mean_one_recording(save, tmp_path):
+    write_wavs(tmp_path, ["1.2.flac", "1.2.txt", "1.2/3.wav", "bare", "bare.wav", "two.wav", "two.mp3"])
+    clips = read_manifest(save("path,label\n1.2,sad\nbare,sad\ngone/4,sad\n"), {})
+    assert [clip.id for clip in clips] == ["1.2.flac", "bare", "gone/4"]
+    with pytest.raises(EmotoneError, match=r"row 2: 'two' could be two\.mp3 or two\.wav"):
+        read_manifest(save("path,label\ntwo,sad\n"), {})
 
 
 def test_jsonl_and_xlsx_give_the_clean_result(save, tmp_path):
@@ -120,10 +187,20 @@ def test_options_name_the_columns(save):
         ("path,label\nhttp://127.0.0.1/a.wav,sad\n", "row 2.*never fetched"),
         ("path,label\nb 1.wav,sad\x1b[2J\n", "row 2.*hidden characters"),
         ("path,label\nelsewhere.wav,sad\n", "none of its audio files exists.*relative to the manifest"),
-        ("path,label\nb 1.wav,müde\n".encode("cp1252"), "row 2: the text is not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "not text in a known encoding"),
         ("path,label,split\nb 1.wav,sad,holdout\n", "row 2: 'holdout' is not a split"),
         ("path,label,start\nb 1.wav,sad,1\n", "no column end or duration"),
-        ("path,label,start_ms,end_ms\nb 1.wav,sad,1,900\n", "'start_ms' is not in seconds"),
+        ("path,label,start_sample,end_sample\nb 1.wav,sad,1,900\n", "'start_sample' looks like a time"),
+        ("path,label,seg_start,end\nb 1.wav,sad,1,2\n", "row 2: 'seg_start' looks like a time"),
+        ("path,label,t1,t2\nb 1.wav,sad,,\nb 1.wav,sad,1,2\n", "row 3: 't1' looks like a time"),
+        ("path,label,time\nb 1.wav,sad,0:01-0:02\n", "'time' looks like a time"),
+        ("path,label,von,bis\nb 1.wav,sad,0:01,0:02\n", "'von' looks like a time"),
+        ("path,label,von (s),bis (s)\nb 1.wav,sad,1,2\n", r"'von \(s\)' looks like a time"),
+        ("path,label,Begin Time - PAL\nb 1.wav,sad,00:00:01:12\n", "PAL' looks like a time"),
+        ("path,label,from\nb 1.wav,sad,1\n", "'from' looks like a time"),
+        ("path,label,end,duration\nb 1.wav,sad,2,1\n", "no column start"),
+        ("path,label,begin_time,offset,end\nb 1.wav,sad,0,1,2\n", "could be in begin_time, offset"),
+        ("path,label,start,end\nb 1.wav,sad,0,2.3148e-05\n", "too short to hear. If these are days"),
         ("path;label;start;end\nb 1.wav;sad;0;1,250\n", "row 2.*decimal comma or a thousands comma"),
         ("path,label,start,end\n\nb 1.wav,sad,-1,1\n", "row 3: '-1' is not a time"),
         ("path,label,start,end\nb 1.wav,sad,0,inf\n", "row 2: 'inf' is not a time"),
@@ -224,7 +301,7 @@ def test_a_mangled_manifest_gives_sound_clips_or_a_message(tmp_path, seconds):
                     book.writestr(name, mutated(content, rng) if name == victim else content)
         else:
             text = lines if file.suffix == ".jsonl" else rng.choice(list(AS_SAVED.values()))
-            file.write_bytes(mutated(text.encode(), rng))
+            file.write_bytes(mutated(text.encode() if isinstance(text, str) else text, rng))
         with contextlib.suppress(EmotoneError):
             clips = read_manifest(file, {})
             accepted += 1

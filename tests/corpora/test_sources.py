@@ -85,6 +85,13 @@ def test_a_dataset_with_embedded_audio(tmp_path, form):
     assert found == {"train": [("angry", "4", 0.1), ("sad", "5", 0.2)], "validation": [("angry", "4", 0.4)]}
 
 
+CONFIGS = b"""---
+configs:
+- {config_name: en, data_dir: en, default: true}
+- {config_name: de, data_files: de/*}
+- {config_name: shared, data_files: [metadata.csv, 6.wav]}
+---
+"""
 LOAD_FROM_HUB = """
 import json, sys, datasets
 from emotone.corpora import *
@@ -111,14 +118,22 @@ def test_datasets_on_a_stand_in_hub(tmp_path):
         files = {"1.wav": wav_bytes(1, 0.1), "2.wav": wav_bytes(2, 0.2)}
         files["metadata.csv"] = b"file_name,label\n1.wav,angry\n2.wav,sad\n"
         hub.repositories["team/files"] = Repository(True, files)
+        names = ["en/train/angry/1.wav", "en/train/sad/2.wav", "en/test/sad/3.wav", "de/4.wav", "de/5.wav"]
+        files = {name: wav_bytes(name, number / 10) for number, name in enumerate([*names, "6.wav"], 1)}
+        files["de/metadata.csv"] = b"file_name,label\n4.wav,wut\n5.wav,angst\n"
+        files["metadata.csv"] = b"file_name,label\nde/4.wav,a\n6.wav,b\n"
+        files["README.md"] = CONFIGS
+        hub.repositories["team/many"] = Repository(True, files)
         settings = {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HOME": str(tmp_path / "home")}
         settings |= {"HF_HUB_DISABLE_XET": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "no_proxy": "127.0.0.1"}
         command = [sys.executable, "-c", LOAD_FROM_HUB, "team/tables", "team/files", "team/absent"]
+        command += ["team/many:de", "team/many:en", "team/many:shared", "team/many"]
         done = subprocess.run(
             command, env=os.environ | settings, capture_output=True, text=True, cwd=tmp_path
         )
         hub.shutdown()
     assert done.returncode == 0, done.stderr
-    tables, folders, absent = map(json.loads, done.stdout.splitlines())
-    assert tables == folders == [["angry", "sad"], [0.1, 0.2]]
+    tables, folders, absent, german, english, shared, default = map(json.loads, done.stdout.splitlines())
+    assert (german, shared) == ([["wut", "angst"], [0.4, 0.5]], [["b"], [0.6]])
+    assert tables == folders == english == default == [["angry", "sad"], [0.1, 0.2]]
     assert absent.startswith("team/absent is not a file or folder")

@@ -7,6 +7,7 @@ import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import PurePosixPath
 from urllib.parse import parse_qs, unquote, urlparse
 
 TOKEN = "hf_stand_in_token"
@@ -166,7 +167,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def entries(self):
         files = self.repository.files
-        folders = {name.rpartition("/")[0] for name in files} - {""}
+        folders = {str(parent) for name in files for parent in PurePosixPath(name).parents} - {"."}
         listed = [
             {"type": "file", "path": n, "size": len(data), "oid": oid(n, data)} for n, data in files.items()
         ]

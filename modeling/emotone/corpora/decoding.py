@@ -22,6 +22,7 @@ from emotone.files import cache_folder
 
 Measurement = tuple[float, str]  # duration, digest
 CLIPS_PER_COMMIT = 500
+DECODING = 2  # raised when some files begin to give other samples, so that none is remembered wrongly
 
 
 def waveforms(table: Dataset) -> Iterator[tuple[int, NDArray[np.float32]]]:
@@ -74,7 +75,9 @@ class _Memory:
             status = path.stat()
         except OSError as error:
             raise EmotoneError(f"{path}: {error.strerror}. Restore the file, or correct its name.") from error
-        keys = [json.dumps([str(path), status.st_size, status.st_mtime_ns, *span]) for span in spans]
+        keys = [
+            json.dumps([DECODING, str(path), status.st_size, status.st_mtime_ns, *span]) for span in spans
+        ]
         query = "SELECT duration, digest FROM clips WHERE key = ?"
         measurements: list[Measurement] = [self.database.execute(query, (key,)).fetchone() for key in keys]
         if not all(measurements):

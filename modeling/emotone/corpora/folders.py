@@ -36,7 +36,7 @@ def read_folder(folder: Path, chosen: Chosen) -> list[Clip]:
             for name in inner
             for clip in read_folder(folder / name, chosen)
         ]
-    if len(inner) == 1 and not _emotions(inner) and all(len(parts) != 2 for parts in paths):
+    if len(inner) == 1 and not emotions_among(inner) and all(len(parts) != 2 for parts in paths):
         return read_folder(folder / inner[0], chosen)  # the folder that an archive unpacks to
     if not inner or any(chosen.values()):
         manifests = sorted(file.name for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
@@ -45,13 +45,14 @@ def read_folder(folder: Path, chosen: Chosen) -> list[Clip]:
             "Put each label's clips in a folder of their own, "
             f"give a manifest ({some(manifests) or 'CSV or xlsx'}), or name a public corpus with --corpus."
         )
-    return _labelled(folder, [parts for parts in paths if len(parts) > 1])
+    return label_by_folders(folder, [parts for parts in paths if len(parts) > 1])
 
 
-def _labelled(folder: Path, paths: list[tuple[str, ...]]) -> list[Clip]:
+def label_by_folders(folder: Path, paths: list[tuple[str, ...]]) -> list[Clip]:
+    """The clips at these paths within `folder`, whose first two levels name labels and speakers."""
     label_at, speaker_at = 0, 1
     if nested := [parts for parts in paths if len(parts) > 2]:
-        outer, middle = (_emotions([parts[level] for parts in nested]) for level in (0, 1))
+        outer, middle = (emotions_among([parts[level] for parts in nested]) for level in (0, 1))
         if len(nested) == len(paths) and len(middle) > len(outer):
             label_at, speaker_at = 1, 0
         voices = sorted({parts[speaker_at] for parts in nested})
@@ -68,5 +69,5 @@ def _labelled(folder: Path, paths: list[tuple[str, ...]]) -> list[Clip]:
     ]
 
 
-def _emotions(names: Sequence[str]) -> set[str]:
+def emotions_among(names: Sequence[str]) -> set[str]:
     return {shared_name(name) for name in names} & EMOTIONS

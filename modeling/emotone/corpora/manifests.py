@@ -7,12 +7,21 @@ from pathlib import Path
 
 from emotone.corpora import cells
 from emotone.corpora.clips import OWN, Clip
-from emotone.corpora.columns import Chosen, find_columns, is_header, plain
+from emotone.corpora.columns import (
+    TIMES,
+    Chosen,
+    find_columns,
+    is_header,
+    plain,
+    spare_columns,
+    units_per_second,
+)
 from emotone.corpora.notices import notify, some
 from emotone.corpora.sheets import Row, Sheet, readings
 from emotone.errors import EmotoneError
 
 TITLE_ROWS = 50  # how far down the header may be
+MIN_SPAN_SECONDS = 0.001
 
 
 def read_manifest(file: Path, chosen: Chosen) -> list[Clip]:
@@ -25,6 +34,8 @@ def read_rows(table: str, header: list[str], rows: Iterable[Row], chosen: Chosen
     """The clips of any table's rows. `table` is the name for messages."""
     columns = find_columns(table, header, chosen)
     notify(f"{table}: " + ", ".join(f"{role} from {header[place]!r}" for role, place in columns.items()))
+    units = {role: units_per_second(header[place]) for role, place in columns.items() if role in TIMES}
+    spare, files = spare_columns(header, columns), cells.Files(folder)
     clips: dict[str, Clip] = {}
     unlabelled, repeated, open_ended = [], [], []
     for number, row in rows:
@@ -35,7 +46,8 @@ def read_rows(table: str, header: list[str], rows: Iterable[Row], chosen: Chosen
             raise EmotoneError(f"{origin} has more cells than the header. Quote text that has a separator.")
         values = {role: row[place] for role, place in columns.items() if place < len(row)}
         try:
-            clip = _clip(values, folder, origin)
+            _check_spare(header, row, spare)
+            clip = _clip(values, units, files, origin)
         except ValueError as error:
             raise EmotoneError(f"{origin}: {error}") from error
         if clip is None:
@@ -89,21 +101,51 @@ def _find_table(file: Path, chosen: Chosen) -> tuple[list[str], Iterator[Row]]:
     return tables[0] if tables else (widest, iter(()))
 
 
-def _clip(values: Mapping[str, str], folder: Path, origin: str) -> Clip | None:
-    if not (label := cells.name(values.get("label", ""))):
-        return None
-    if plain(values.get("audio", "")) in cells.ABSENT:
-        raise ValueError("it has a label but no audio. Give the file in every row, or delete the row.")
-    path = cells.path(values["audio"], folder)
-    start, end, duration = (cells.seconds(values.get(role, "")) for role in ("start", "end", "duration"))
+def _check_spare(header: list[str], row: list[str], spare: Mapping[int, bool]) -> None:
+    """Refuse times that would be passed over: under a header that says so, or a pair in a clock's form."""
+    timed = [
+        place
+        for place, is_named in spare.items()
+        if place < len(row) and (is_named or ":" in row[place]) and cells.looks_like_time(row[place])
+    ]
+    if len(timed) > 1 or (timed and spare[timed[0]]):
+        raise ValueError(
+            f"{header[timed[0]][:40]!r} looks like a time ({row[timed[0]][:40]}), and would not be used. "
+            "Give a span in seconds, as columns start and end; if the column means something else, remove it."
+        )
+
+
+def _span(values: Mapping[str, str], units: Mapping[str, int]) -> tuple[float | None, float | None]:
+    start, end, duration, in_file = (
+        cells.seconds(values.get(role, ""), units.get(role, 1)) for role in TIMES
+    )
     if duration is not None:
         end = (start or 0) + duration
     if end is not None and end <= (start or 0):
         raise ValueError(
             f"the span from {start or 0:g} to {end:g} s ends before it starts. Correct the times."
         )
+    if end is not None and end - (start or 0) < MIN_SPAN_SECONDS:
+        raise ValueError(
+            f"the span from {start or 0:g} to {end:g} s is too short to hear. If these are days, as pandas "
+            "writes a duration in xlsx, write seconds instead."
+        )
+    if in_file is None:
+        return start, end
+    return in_file, end and round(in_file + end - (start or 0), 9)
+
+
+def _clip(
+    values: Mapping[str, str], units: Mapping[str, int], files: cells.Files, origin: str
+) -> Clip | None:
+    if not (label := cells.name(values.get("label", ""))):
+        return None
+    if plain(values.get("audio", "")) in cells.ABSENT:
+        raise ValueError("it has a label but no audio. Give the file in every row, or delete the row.")
+    path = files.find(values["audio"])
+    start, end = _span(values, units)
     channel = cells.channel(values.get("channel", ""))
-    name = Path(os.path.relpath(path, folder)).as_posix()
+    name = Path(os.path.relpath(path, files.folder)).as_posix()
     if start or end:
         name += f"#{start or 0.0}-{end or ''}"
     if channel:

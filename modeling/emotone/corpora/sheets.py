@@ -9,12 +9,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import chardet
+
+from emotone.corpora.notices import notify
 from emotone.errors import EmotoneError
 
 Row = tuple[int, list[str]]
 Sheet = Iterator[Row]
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
+TEXT_SUFFIXES = (".txt", ".table")  # what Excel, ELAN, Raven and Praat call tables with tabs
+# A few accents cannot tell code pages apart, so there is one: Excel's for Western languages.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 SEPARATORS = ",;\t"
 MAX_BYTES = 256 * 2**20  # for a workbook, once unpacked
 MAX_ROWS = 2**20  # as many as Excel allows
@@ -30,14 +36,17 @@ def readings(file: Path) -> Iterator[Sheet]:
         if suffix == ".xlsx":
             yield from _workbook(file)
             return
-        text = file.read_text(encoding="utf-8-sig")
+        content = file.read_bytes()
+        encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"]
+        text = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8-sig").read()
     except OSError as error:
         raise EmotoneError(f"{file}: {error.strerror}. Check the path and its permissions.") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+    except UnicodeError as error:
         raise EmotoneError(
-            f"{file}, row {line}: the text is not UTF-8. Save it as CSV UTF-8, or as xlsx."
+            f"{file} is not text in a known encoding. Save it as CSV UTF-8, or as xlsx."
         ) from error
+    if encoding and not (encoding.lower().startswith("utf") or text.isascii()):
+        notify(f"{file}: the text is read as {encoding}. If names look wrong, save it as CSV UTF-8.")
     _check_rows(file, text.count("\n"))
     lines = text.split("\n")
     if max(map(len, lines)) > MAX_LINE_LENGTH:

@@ -14,7 +14,7 @@ from emotone.corpora.folders import read_folder
 from emotone.corpora.hub import holds_dataset, read_dataset
 from emotone.corpora.manifests import read_manifest
 from emotone.corpora.notices import some
-from emotone.corpora.sheets import SUFFIXES
+from emotone.corpora.sheets import SUFFIXES, TEXT_SUFFIXES
 from emotone.corpora.spans import check_spans
 from emotone.corpora.table import combine_splits, to_tables
 from emotone.errors import EmotoneError
@@ -68,7 +68,7 @@ def _own_clips(data: str, chosen: Chosen) -> list[Clip]:
     path = Path(data).expanduser()
     if path.is_dir():
         return read_dataset(str(path), chosen) if holds_dataset(path) else read_folder(path, chosen)
-    if path.suffix.lower() in SUFFIXES:
+    if path.suffix.lower() in SUFFIXES + TEXT_SUFFIXES:
         return read_manifest(path, chosen)
     if path.exists():
         raise EmotoneError(
