@@ -11,14 +11,14 @@ RATE = 16_000
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SPEECH_FILE = EXAMPLES / "speech.wav"
 SPEECH = soundfile.read(SPEECH_FILE, dtype="float32")[0]
-LOW, HIGH = 120, 300
+LOW, HIGH = 40, 80  # under any voice, so these tones mark speech without hiding it
 
 
 def babble(pitch, seconds, level=0.3):
-    """Harmonics that swell and fade four times a second, as syllables do."""
+    """Unbroken speech, over a tone that swells and fades as syllables do, and by which a test can tell it."""
     time = np.arange(round(seconds * RATE)) / RATE
-    tone = sum(np.sin(2 * np.pi * pitch * k * time) / k**2 for k in (1, 2, 3))
-    return (level * tone * (0.6 + 0.4 * np.cos(2 * np.pi * 4 * time))).astype(np.float32)
+    tone = np.sin(2 * np.pi * pitch * time) * np.cos(2 * np.pi * 2 * time) ** 2
+    return (level * (np.resize(SPEECH, len(time)) * 0.3 / SPEECH.std() + 0.5 * tone)).astype(np.float32)
 
 
 def silence(seconds):

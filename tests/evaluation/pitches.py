@@ -1,4 +1,4 @@
-"""Clips whose label is their pitch, and a stand-in model that reads it, so that right answers are known."""
+"""Speech labelled by the pitch of a tone in it, and a stand-in model that reads it: answers are known."""
 
 import csv
 import wave
@@ -7,15 +7,13 @@ import numpy as np
 
 from emotone.evaluation.classifier import Classifier
 from emotone.inference import Prediction, Segment
+from tests.audio.recordings import RATE, babble, hiss
 
 PITCHES = {"angry": 400, "happy": 800, "neutral": 1200, "sad": 1600, "bored": 2000}
 
 
 def write_tone(file, hertz, seconds=0.5, seed=0):
-    time = np.arange(int(16000 * seconds)) / 16000
-    samples = 0.3 * np.sin(2 * np.pi * hertz * time) + np.random.default_rng(seed).normal(0, 0.01, len(time))
-    # Syllables: a steady tone is nothing once a model subtracts each band's mean.
-    samples *= 0.02 + (time * 5 % 1 < 0.5)
+    samples = babble(hertz, seconds) + hiss(round(RATE * seconds), 0.003, seed)
     file.parent.mkdir(parents=True, exist_ok=True)
     with wave.open(str(file), "wb") as sound:
         sound.setparams((1, 2, 16000, 0, "NONE", ""))

@@ -23,12 +23,12 @@ def recognizer(seteab):
 
 
 def by_pitch(waveforms):
-    """An engine with known answers: a high voice is angry, a low one neutral, and hiss no voice."""
+    """An engine with known answers: the HIGH tone is angry, the LOW one neutral, and neither no voice."""
     results = []
     for waveform in waveforms:
         power = np.abs(np.fft.rfft(waveform)) ** 2
-        band = np.digitize(np.fft.rfftfreq(len(waveform), 1 / RATE), [200, 1000])
-        low, high, rest = np.bincount(band, power, minlength=3) + np.array([0, 0, 1e-30])
+        band = np.digitize(np.fft.rfftfreq(len(waveform), 1 / RATE), [60, 100])
+        low, high, rest = np.bincount(band, power, minlength=3) * [1, 1, 0.001] + [0, 0, 1e-30]
         probabilities = np.array([high, 0, low, 0, rest]) / (low + high + rest)
         results.append(Scored(probabilities, probabilities))
     return results

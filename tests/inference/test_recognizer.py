@@ -16,7 +16,7 @@ from emotone.models.hybrid_kernels import cpu_runs_bfloat16
 from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, at_rate, babble, silence, write_wav
 from tests.export.tiny import edit_json
 
-CLIPS = [SPEECH, SPEECH[:800], babble(150, 1), SPEECH[:-500], np.tile(SPEECH, 4)[: 15 * RATE]]
+CLIPS = [SPEECH, SPEECH[:8000], babble(150, 1), SPEECH[:-500], np.tile(SPEECH, 4)[: 15 * RATE]]
 
 
 def close(prediction, tolerance=1e-3):

@@ -80,11 +80,10 @@ def test_flush_answers_at_once_and_the_clock_runs_on(pitch_recognizer):
         ]
 
 
-def test_a_flush_in_the_middle_of_a_sample(pitch_recognizer):
-    stream, data = pitch_recognizer.stream(RATE), (babble(HIGH, 0.4) * 32767).astype("<i2").tobytes()
-    for part in (data[:6001], data[6001:]):
-        stream.feed(part)
-        assert [segment.label for segment in stream.flush()] == ["angry"]
+def test_half_a_sample_does_not_outlast_a_flush(recognizer):
+    stream, data = recognizer.stream(RATE), (SPEECH * 32767).astype("<i2").tobytes()
+    (first,), (second,) = (run(stream, part, [len(part)]) for part in (data + b"\x01", data))
+    assert second.scores == first.scores and second.label != "no_voice"
 
 
 def test_streams_share_a_model_and_nothing_else(pitch_recognizer):

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from emotone import Recognizer
+from emotone.inference import voiced_audio
 from emotone.inference.scoring import WINDOW, Scored
 from tests.audio.recordings import HIGH, LOW, RATE, SPEECH, SPEECH_FILE, babble, hiss, silence, write_wav
 
-SCRIPT = [(None, 2), (LOW, 6), (None, 1), (HIGH, 3), (None, 2), (LOW, 3), (None, 1.5)]
+SCRIPT = [(None, 2), (LOW, 6), (None, 1.5), (HIGH, 3), (None, 2), (LOW, 3), (None, 1.5)]
 EXPECTED = ["no_voice", "neutral", "no_voice", "angry", "no_voice", "neutral", "no_voice"]
 
 
@@ -35,11 +36,11 @@ def test_segments_follow_the_voice(pitch_recognizer, noise, gain):
 
 
 def test_a_short_recording_has_a_timeline_too(pitch_recognizer):
-    prediction = pitch_recognizer.predict(perform([(LOW, 2), (None, 1), (HIGH, 2)]), RATE)
+    prediction = pitch_recognizer.predict(perform([(LOW, 2), (None, 1.5), (HIGH, 2)]), RATE)
     assert labels(prediction) == ["neutral", "no_voice", "angry"]
 
 
-@pytest.mark.parametrize("seconds", [0.05, 2])
+@pytest.mark.parametrize("seconds", [0.4, 2])
 def test_one_utterance_is_one_segment_with_the_clips_scores(recognizer, seconds):
     prediction = recognizer.predict(babble(LOW, seconds), RATE)
     (segment,) = prediction.segments
@@ -60,9 +61,15 @@ def test_silence_around_a_clip_does_not_change_its_scores(recognizer):
 
 def test_a_long_files_scores_are_the_mean_over_its_voiced_time(pitch_recognizer):
     prediction = pitch_recognizer.predict(perform([(LOW, 30), (None, 60), (HIGH, 10)]), RATE)
-    assert prediction.scores["angry"] == pytest.approx(
-        0.25 + 0.75 * 0.07, abs=0.02
-    )  # LOW's harmonics are high
+    assert prediction.scores["angry"] == pytest.approx(0.25, abs=0.02)
+
+
+def test_the_scores_do_not_jump_where_the_voice_outgrows_a_window(recognizer):
+    audio = np.concatenate([babble(LOW, 7), babble(HIGH, 9)[::-1] / 4])
+    scores = [recognizer.predict(audio[: WINDOW + more], RATE).scores for more in (0, 1, 800)]
+    assert len(voiced_audio(audio)) == len(audio)
+    assert scores[1] == pytest.approx(scores[0], abs=1e-5)
+    assert scores[2] == pytest.approx(scores[0], abs=800 / WINDOW)
 
 
 def test_an_outburst_in_unbroken_speech_is_found(pitch_recognizer):
@@ -89,7 +96,7 @@ def test_segments_tile_any_recording(pitch_recognizer, script):
     segments = prediction.segments
     assert (segments[0].start, segments[-1].end) == (0, prediction.duration)
     assert all(a.start < a.end == b.start and a.label != b.label for a, b in pairwise(segments))
-    assert all(s.end - s.start > 0.29 for s in segments[:-1])
+    assert all(s.end - s.start > 0.15 for s in segments[:-1])
     for result in [prediction, *segments]:
         assert sum(result.scores.values()) == pytest.approx(1)
         assert result.scores[result.label] == result.score == max(result.scores.values())
@@ -107,7 +114,7 @@ def test_length_costs_time_and_not_memory(seteab, tmp_path):
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
     assert max(lengths) <= WINDOW
-    assert sum(lengths) <= 90 * len(SPEECH)
+    assert sum(lengths) <= 90 * len(SPEECH) + 2 * WINDOW
 
 
 def leak(samples, decibels, delay):
@@ -123,6 +130,12 @@ def test_crosstalk_is_not_a_voice(recognizer, decibels, delay, repeats):
     assert (speaker.channel, listener.channel) == (1, 2)
     assert speaker.scores == pytest.approx(recognizer.predict(left, RATE).scores)
     assert [listener.label, *labels(listener)] == ["no_voice", "no_voice"]
+
+
+def test_a_late_timeline_of_a_call_leaves_out_its_crosstalk_too(recognizer, tmp_path):
+    file = write_wav(tmp_path / "call.wav", np.stack([SPEECH, leak(SPEECH, -20, 0)], axis=1))
+    ((speaker, listener),) = recognizer.predict([file], channels="split")
+    assert (labels(speaker), labels(listener)) == ([speaker.label], ["no_voice"])
 
 
 def test_crosstalk_through_a_room_is_not_a_voice(recognizer):

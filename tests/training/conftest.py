@@ -5,19 +5,19 @@ import numpy as np
 import pytest
 
 from emotone.corpora import DataSource, load_data, make_splits
+from tests.audio.recordings import babble
 
 
 @pytest.fixture(scope="session")
 def calls(tmp_path_factory):
-    """A manifest of three easy classes, which differ in pitch, by eight speakers."""
+    """A manifest of three easy classes, which differ in the pitch of a tone, by eight speakers."""
     folder, rng = tmp_path_factory.mktemp("calls"), np.random.default_rng(0)
     rows = [("audio", "label", "speaker")]
     for number, (label, pitch) in enumerate([("low", 200), ("middle", 900), ("high", 3500)] * 24):
-        time = np.arange(rng.integers(5_000, 9_000)) / 16_000
-        call = np.sin(2 * np.pi * pitch * rng.uniform(0.95, 1.05) * time) * (time % 0.2 < 0.1)
+        call = babble(pitch * rng.uniform(0.95, 1.05), rng.uniform(0.4, 0.6))
         with wave.open(str(folder / f"{number}.wav"), "wb") as file:
             file.setparams((1, 2, 16_000, 0, "NONE", ""))
-            file.writeframes((15_000 * call + rng.normal(0, 200, len(time))).astype("<i2").tobytes())
+            file.writeframes((30_000 * call + rng.normal(0, 100, len(call))).astype("<i2").tobytes())
         rows.append((f"{number}.wav", label, f"s{number // 9}"))
     with (folder / "calls.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)

@@ -19,6 +19,7 @@ from emotone.training import EmotionTrainer, load_recipe, lora, synthesis
 from emotone.training.adapt import adaptation_recipe
 from emotone.training.lora import add_lora, load_adapter
 from emotone.training.run import build_model
+from tests.audio.recordings import babble, hiss
 from tests.tiny_hybrid import EMOTIONS, save_backbones, save_tiny_hybrid, tiny_hybrid
 
 PITCHES = {"anger": 100, "bored": 700, "sad": 5000}
@@ -27,9 +28,8 @@ QUICK += ["calibration.softening=1.1"]  # so that a fitted temperature of 1 diff
 
 
 def call(label, seed):
-    rng, time = np.random.default_rng(seed), np.arange(6_400) / 16_000
-    tone = np.sin(2 * np.pi * PITCHES[label] * rng.uniform(0.95, 1.05) * time) * (time % 0.2 < 0.1)
-    return (0.5 * tone + rng.normal(0, 0.01, len(time))).astype(np.float32)
+    pitch = PITCHES[label] * np.random.default_rng(seed).uniform(0.95, 1.05)
+    return babble(pitch, 0.4) + hiss(6_400, 0.003, seed)
 
 
 @pytest.fixture(scope="module")

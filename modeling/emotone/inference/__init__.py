@@ -6,10 +6,13 @@ from emotone.inference.recognizer import Recognizer
 from emotone.inference.results import Prediction, Segment
 from emotone.inference.scoring import NO_VOICE
 from emotone.inference.streams import Stream
+from emotone.inference.voice import VOICE_VERSION
+from emotone.inference.windows import voiced_audio
 
 __all__ = [
     "DEFAULT_MODEL",
     "NO_VOICE",
+    "VOICE_VERSION",
     "Prediction",
     "Recognizer",
     "Segment",
@@ -18,4 +21,5 @@ __all__ = [
     "checkpoint_path",
     "load_model",
     "locate",
+    "voiced_audio",
 ]

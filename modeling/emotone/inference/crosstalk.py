@@ -5,10 +5,12 @@ from itertools import permutations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from emotone.audio import Waveform
-from emotone.inference.pauses import FRAME, Levels, Mask, frame_levels
+from emotone.inference.voice import FRAME, Mask
 
+Levels = NDArray[np.float64]
 Marked = list[tuple[Waveform, Mask | None]]
 """For each channel, its samples and which of their frames are crosstalk."""
 
@@ -38,7 +40,7 @@ def mark_crosstalk(blocks: Iterable[list[Waveform]]) -> Iterator[Marked]:
 
 
 def _mark(channels: Waveform, leaks: dict[tuple[int, int], float]) -> Marked:
-    levels = [frame_levels(channel) for channel in channels]
+    levels = [_levels(channel) for channel in channels]
     marks = np.zeros((len(channels), len(levels[0]) - LONGEST_DELAY), bool)
     for own, other in permutations(range(len(channels)), 2):
         gains = []
@@ -64,6 +66,14 @@ def _mark(channels: Waveform, leaks: dict[tuple[int, int], float]) -> Marked:
 
 def _frames(samples: Waveform, frames: slice) -> Waveform:
     return samples[frames.start * FRAME : frames.stop * FRAME]
+
+
+def _levels(samples: Waveform) -> Levels:
+    """The decibels of each whole frame, without its DC offset."""
+    frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
+    centred = frames - frames.mean(axis=1, keepdims=True)
+    levels: Levels = 10 * np.log10(np.einsum("ft,ft->f", centred, centred).astype(np.float64) / FRAME + 1e-24)
+    return levels
 
 
 def _total(levels: Levels) -> float:

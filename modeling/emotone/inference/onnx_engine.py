@@ -10,6 +10,19 @@ from emotone.errors import EmotoneError
 from emotone.inference.scoring import Scored
 
 
+def open_session(graph: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for every length it ever saw
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise EmotoneError(
+            f"{graph}: the file is damaged or is not an ONNX model. Copy or export it again."
+        ) from error
+
+
 class OnnxEngine:
     """One clip at a time, on the calling thread.
 
@@ -18,16 +31,7 @@ class OnnxEngine:
     """
 
     def __init__(self, graph: Path) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False  # it would keep a plan for every length it ever saw
-        options.log_severity_level = 4
-        try:
-            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            raise EmotoneError(
-                f"{graph}: the file is damaged or is not an ONNX model. Copy or export it again."
-            ) from error
+        self._session = open_session(graph)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def __call__(self, waveforms: Sequence[Waveform]) -> list[Scored]:

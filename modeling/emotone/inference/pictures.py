@@ -1,10 +1,10 @@
 """Pictures of one recording: its timeline under its waveform, what trimming cuts, and the attention."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from emotone.audio import SAMPLING_RATE, Recording, Source, Waveform, read_audio
 from emotone.audio.trimming import voiced_span
@@ -12,6 +12,7 @@ from emotone.errors import needs_extra
 from emotone.inference.recognizer import Recognizer
 from emotone.inference.results import Prediction
 from emotone.inference.scoring import NO_VOICE, WINDOW
+from emotone.inference.windows import voiced_pieces
 from emotone.text import printable
 
 with needs_extra("demo", "Drawing"):
@@ -43,14 +44,12 @@ def draw_recording(
     For one short clip, also what trimming cuts (if the model trims or attends) and the hybrid's attention.
     """
     first = predictions[0]
-    clip = attention = None
+    clip, kept, attention = np.zeros(0, np.float32), np.zeros(0, int), None
     if len(predictions) == 1 and first.duration * SAMPLING_RATE <= WINDOW:
         clip = read_audio(source, sampling_rate=sampling_rate, channel=first.channel)
-        heard = clip[slice(*voiced_span(clip))] if recognizer.scorer.trims else clip
-        attention = _attention(recognizer, heard)
-    shows_trimming = clip is not None and (
-        recognizer.scorer.trims or (attention is not None and find_spec("silero_vad"))
-    )
+        kept = _kept(recognizer, clip)
+        attention = _attention(recognizer, clip[kept]) if len(kept) else None
+    shows_trimming = len(kept) > 0 and (recognizer.scorer.trims or attention is not None)
     heights = (
         [1.6, 0.9] * len(predictions)
         + [1.3] * (2 if shows_trimming else 0)
@@ -68,10 +67,10 @@ def draw_recording(
             f"{channel}{prediction.label} ({prediction.score:.2f})",
         )
         _timeline(next(panels), prediction, colours)
-    if clip is not None and shows_trimming:
-        _trimming(next(panels), next(panels), clip, recognizer.scorer.trims)
+    if shows_trimming:
+        _trimming(next(panels), next(panels), clip, kept)
     if attention is not None:
-        _attention_panels(next(panels), next(panels), heard, attention)
+        _attention_panels(next(panels), next(panels), clip[kept], attention)
     legend = figure.legend(
         handles=[Patch(color=colour) for colour in colours.values()],
         labels=[printable(label) for label in colours],
@@ -123,14 +122,21 @@ def _timeline(axes: Axes, prediction: Prediction, colours: dict[str, Any]) -> No
     axes.set(xlim=(0, prediction.duration), ylim=(0, 1), ylabel="score")
 
 
-def _trimming(before: Axes, after: Axes, clip: Waveform, applied: bool) -> None:
-    start, end = voiced_span(clip)
+def _kept(recognizer: Recognizer, clip: Waveform) -> NDArray[np.int_]:
+    """The numbers of the samples that the model hears."""
+    spans = [np.arange(piece.start, piece.end) for piece in voiced_pieces(clip)]
+    kept = np.concatenate([np.zeros(0, int), *spans])
+    return kept[slice(*voiced_span(clip[kept]))] if recognizer.scorer.trims else kept
+
+
+def _trimming(before: Axes, after: Axes, clip: Waveform, kept: NDArray[np.int_]) -> None:
     times = np.arange(len(clip)) / SAMPLING_RATE
     before.plot(times, clip, color=INK, linewidth=0.4)
-    before.axvspan(times[start], times[end - 1], color=FAMILIAR["happy"], alpha=0.25, linewidth=0)
-    after.plot(times[: end - start], clip[start:end], color=INK, linewidth=0.4)
+    for run in np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1):
+        before.axvspan(times[run[0]], times[run[-1]], color=FAMILIAR["happy"], alpha=0.25, linewidth=0)
+    after.plot(times[: len(kept)], clip[kept], color=INK, linewidth=0.4)
     before.set_title("Before trimming (shaded: what is kept)", loc="left")
-    after.set_title("After trimming" + ("" if applied else " (this model hears the whole clip)"), loc="left")
+    after.set_title("After trimming: what the model hears", loc="left")
     for axes in (before, after):
         axes.set(xlim=(0, len(clip) / SAMPLING_RATE), ylabel="amplitude")
 

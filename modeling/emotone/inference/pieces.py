@@ -1,102 +1,137 @@
-"""Cutting audio, as it arrives, into pauses and pieces of sound short enough to hold one emotion."""
+"""Cutting audio, as it arrives, into pauses and pieces of voice short enough to hold one emotion."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from emotone.audio import Waveform
-from emotone.inference.pauses import FRAME, HISTORY, LOOKAHEAD, Mask, find_sound, frame_levels, quietest
+from emotone.inference.voice import FRAME, VERDICT, Finder, Frames, Mask
 
 # In frames of 20 ms.
-SHORTEST_PAUSE = 20
-SHORTEST_SOUND = 25
-SHORTEST_CUT, LONGEST_PIECE = 60, 200
-EDGE = 40  # a pause this short at either end of the recording belongs to the sound beside it
+MARGIN = 10  # what is kept before and after a voice
+EDGE = 40  # a voice this near an end of the recording, or digital silence, keeps all that lies between
+SHORTEST_SILENCE = 10
+SHORTEST_GAP = EDGE + SHORTEST_SILENCE  # a shorter one is part of the utterance
+SHORTEST_CUT, LONGEST_CUT, LONGEST_PIECE = 60, 175, 200
+DIP = 15
+
+# A frame is voice if its log-odds are positive, and are LIKELY within REACH frames.
+LIKELY, REACH = 1.5, 10
+# A piece is sure if the log-odds of speech are SURE in this many of its frames.
+SURE, SURE_FRAMES = 3.0, 15
 
 
 class Piece(NamedTuple):
-    """`start` and `end` count samples. A pause has no `samples`."""
+    """`start` and `end` count samples. A pause has no `samples`. `sure` says that it is plainly speech."""
 
     start: int
     end: int
     samples: Waveform | None
+    energy: float
+    sure: bool
 
 
 class Cut(NamedTuple):
     """Where the present piece ends, once no audio to come can change that."""
 
     frames: int
-    sound_follows: bool
+    voice_follows: bool
 
 
 class Cutter:
-    """The pieces tile the audio, and do not depend on how it was divided when fed.
-
-    Arrays are replaced and never changed in place, so a shallow copy is a snapshot.
-    """
+    """The pieces tile the audio, and do not depend on how it was divided when fed."""
 
     def __init__(self, start: int = 0) -> None:
+        self._finder = Finder()
         self._start = self._origin = start  # the first sample not yet given out
         self._samples = np.zeros(0, np.float32)
-        self._levels = np.zeros(0)
-        self._past_levels = np.zeros(0)
-        self._muted = self._past_muted = np.zeros(0, bool)
-        self._in_sound = False
+        self._frames: Frames = np.zeros(0, VERDICT)
+        self._muted = np.zeros(0, bool)
+        self._likely_before = np.zeros(REACH, bool)
+        self._in_voice = self._after_pause = False
 
     def feed(self, samples: Waveform, muted: Mask | None = None, last: bool = False) -> list[Piece]:
         """`muted` marks the new frames that are a pause whatever they hold."""
         self._samples = np.concatenate([self._samples, samples])
-        fresh = frame_levels(self._samples[len(self._levels) * FRAME :])
-        self._levels = np.concatenate([self._levels, fresh])
-        self._muted = np.concatenate([self._muted, np.zeros(len(fresh), bool) if muted is None else muted])
-        sound = np.zeros(0, bool)
-        if len(self._levels):
-            levels = np.concatenate([self._past_levels, self._levels])
-            sound = find_sound(levels, np.concatenate([self._past_muted, self._muted]))[
-                len(self._past_levels) :
-            ]
-        if not last:
-            sound = sound[: max(len(sound) - LOOKAHEAD, 0)]
+        fresh = self._finder.feed(samples, last)
+        self._frames = np.concatenate([self._frames, fresh]) if len(self._frames) else fresh
+        if muted is not None:
+            self._muted = np.concatenate([self._muted, muted])
+        voiced = self._voiced()[: None if last else -REACH].tobytes()  # bytes, to search for runs
         pieces = []
-        while len(sound) and (
-            cut := (self._end_of_sound if self._in_sound else self._end_of_pause)(sound, last)
+        while voiced and (
+            cut := (self._end_of_voice if self._in_voice else self._end_of_pause)(voiced, last)
         ):
-            frames, sound_follows = cut
-            if frames:
-                pieces.append(self._take(frames, to_end=last and frames >= len(sound)))
-            self._in_sound = sound_follows
-            sound = sound[frames:]
-        if last and len(self._samples):
-            pieces.append(self._take(0, to_end=True))
+            if cut.frames:
+                pieces.append(self._take(cut))
+            self._in_voice, voiced = cut.voice_follows, voiced[cut.frames :]
         return pieces
 
-    def _end_of_pause(self, sound: Mask, last: bool) -> Cut | None:
-        found = bool(sound.any())
-        onset = int(sound.argmax()) if found else len(sound)
-        if self._start == self._origin and onset < EDGE and not self._muted[:onset].any():
-            # A recording this short has no floor to stand out from, so the model hears it in any case.
-            return Cut(0, sound_follows=True) if found or last else None
-        return Cut(onset, sound_follows=found)
+    def provisional(self) -> list[Piece]:
+        """The pieces that would follow if the audio ended now."""
+        snapshot = copy(self)  # arrays are replaced, and never changed in place
+        snapshot._finder = copy(self._finder)
+        return snapshot.feed(np.zeros(0, np.float32), last=True)
 
-    def _end_of_sound(self, sound: Mask, last: bool) -> Cut | None:
-        horizon = LONGEST_PIECE + EDGE
-        heard = sound[:horizon].copy()
-        heard[: max(SHORTEST_SOUND, int(sound.argmax()) if self._start == self._origin else 0)] = True
-        frames = np.flatnonzero(heard)
-        ends = frames + 1
-        gaps = np.append(frames[1:], len(heard)) - ends
-        pauses = ends[(gaps >= SHORTEST_PAUSE) & (ends <= LONGEST_PIECE)]
-        if len(pauses) and (len(sound) >= pauses[0] + EDGE or sound[pauses[0] :].any()):
-            return Cut(int(pauses[0]), sound_follows=False)
-        if len(sound) < horizon:
-            return Cut(len(sound), sound_follows=False) if last else None
-        return Cut(quietest(self._levels[:horizon], SHORTEST_CUT, LONGEST_PIECE), sound_follows=True)
+    def _voiced(self) -> Mask:
+        odds = self._frames["voice"]
+        likely = np.concatenate([self._likely_before, odds > LIKELY, np.zeros(REACH + 1, bool)])
+        voiced: Mask = (odds > 0) & np.convolve(likely, np.ones(2 * REACH + 1, bool), "valid")[:-1]
+        voiced &= self._frames["power"] > 0
+        voiced[: len(self._muted)] &= ~self._muted[: len(voiced)]
+        return voiced
 
-    def _take(self, frames: int, to_end: bool) -> Piece:
-        length = len(self._samples) if to_end else frames * FRAME
-        piece = Piece(self._start, self._start + length, self._samples[:length] if self._in_sound else None)
-        self._past_levels = np.concatenate([self._past_levels, self._levels[:frames]])[-HISTORY:]
-        self._past_muted = np.concatenate([self._past_muted, self._muted[:frames]])[-HISTORY:]
-        self._start, self._samples = piece.end, self._samples[length:]
-        self._levels, self._muted = self._levels[frames:], self._muted[frames:]
-        return piece
+    def _end_of_pause(self, voiced: bytes, last: bool) -> Cut | None:
+        if (onset := voiced.find(1)) < 0:
+            frames = len(voiced) - (0 if last else SHORTEST_GAP)
+            return Cut(frames, voice_follows=False) if frames > 0 else None
+        if self._start == self._origin and onset <= EDGE:
+            return Cut(0, voice_follows=True)
+        return Cut(onset - self._margin(self._frames[:onset][::-1]), voice_follows=True)
+
+    def _end_of_voice(self, voiced: bytes, last: bool) -> Cut | None:
+        horizon = LONGEST_PIECE + SHORTEST_GAP
+        end = voiced.find(bytes(SHORTEST_GAP), voiced.find(1), horizon)
+        if end < 0 and len(voiced) >= horizon:
+            return Cut(self._deepest_dip(), voice_follows=True)
+        if end < 0:
+            if not last:
+                return None
+            end = voiced.rfind(1) + 1
+            if len(voiced) - end <= EDGE:
+                return Cut(len(voiced), voice_follows=False)
+        return Cut(end + self._margin(self._frames[end:]), voice_follows=False)
+
+    @staticmethod
+    def _margin(outwards: Frames) -> int:
+        """Digital silence is where a recording was padded or joined, so it counts as that recording's end."""
+        silence = (outwards["power"][:SHORTEST_GAP] > 0).tobytes().find(bytes(SHORTEST_SILENCE))
+        return min(MARGIN, len(outwards)) if silence < 0 else silence
+
+    def _deepest_dip(self) -> int:
+        powers = self._frames["power"][SHORTEST_CUT - DIP // 2 : LONGEST_CUT + DIP // 2]
+        levels = np.round(16 * np.log(powers + 1e-30))  # whole numbers, whose sums are exact in any order
+        return SHORTEST_CUT + int(np.convolve(levels, np.ones(DIP), "valid").argmin())
+
+    def _take(self, cut: Cut) -> Piece:
+        samples, self._samples = self._samples[: cut.frames * FRAME], self._samples[cut.frames * FRAME :]
+        frames, self._frames = self._frames[: cut.frames], self._frames[cut.frames :]
+        self._muted = self._muted[cut.frames :]
+        self._likely_before = np.concatenate([self._likely_before, frames["voice"] > LIKELY])[-REACH:]
+        start, self._start = self._start, self._start + len(samples)
+        voice = None
+        if self._in_voice:
+            before_pause = len(self._samples) > 0 and not cut.voice_follows
+            voice = _without_padding(samples, self._after_pause, before_pause).copy()
+        self._after_pause = not self._in_voice
+        sure = self._in_voice and int(np.count_nonzero(frames["speech"] > SURE)) >= SURE_FRAMES
+        return Piece(start, self._start, voice, float(frames["power"].sum()), sure)
+
+
+def _without_padding(samples: Waveform, at_start: bool, at_end: bool) -> Waveform:
+    """A recording that was padded with digital silence gives back the samples that it had."""
+    sounding = (samples != 0).tobytes() if at_start or at_end else b""
+    if 1 not in sounding:
+        return samples
+    return samples[sounding.find(1) if at_start else 0 : sounding.rfind(1) + 1 if at_end else None]

@@ -37,7 +37,7 @@ class Prediction:
 
     @property
     def segments(self) -> list[Segment]:
-        """The timeline. A short clip is scored whole, so its timeline is made when it is first asked for."""
+        """The timeline. For a voice that fits one window, it is made when it is first asked for."""
         segments = self._segments
         if callable(segments):
             segments = self._segments = segments()

@@ -40,12 +40,17 @@ class Scorer:
         self._columns = None if self.labels == labels else [labels.index(label) for label in kept]
         self.silence: Vector = np.eye(len(self.labels))[-1]
 
-    def __call__(self, waveforms: Sequence[Waveform]) -> list[Scored]:
+    def __call__(self, waveforms: Sequence[Waveform], sure: Sequence[bool] = ()) -> list[Scored]:
+        """`sure` says of each waveform whether the voice finder is sure that it holds speech."""
         if self.trims:
             waveforms = [trim_silence(waveform) for waveform in waveforms]
         results = self.engine(waveforms)
         if not all(np.isfinite(result.probabilities).all() for result in results):
             raise EmotoneError("the model gave NaN: its weights are damaged. Train or download it again.")
+        if self._has_no_voice and any(sure):
+            results = [
+                _as_voice(result) if speech else result for result, speech in zip(results, sure, strict=True)
+            ]
         if self._columns is None:
             return results
         return [Scored(self._restrict(probabilities), embedding) for probabilities, embedding in results]
@@ -54,6 +59,18 @@ class Scorer:
         no_voice = float(probabilities[-1]) if self._has_no_voice else 0.0
         kept = probabilities[self._columns].astype(np.float64) + 1e-300
         return np.append(kept / kept.sum() * (1 - no_voice), no_voice)
+
+
+def is_voice(scored: Scored) -> bool:
+    return int(scored.probabilities.argmax()) != len(scored.probabilities) - 1
+
+
+def _as_voice(scored: Scored) -> Scored:
+    """A model may take speech in an unfamiliar room or noise for no voice. Its emotions still count."""
+    if is_voice(scored) or not scored.probabilities[:-1].any():
+        return scored
+    emotions = np.append(scored.probabilities[:-1].astype(np.float64), 0)
+    return Scored(emotions / emotions.sum(), scored.embedding)
 
 
 def _choose(chosen: Sequence[str] | str, emotions: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from emotone.audio import Waveform
 from emotone.audio.samples import BLOCK_SECONDS, Downmix, Resampler, channels_first, checked_rate, to_float
 from emotone.errors import EmotoneError
+from emotone.inference.pieces import Cutter
 from emotone.inference.results import Segment
 from emotone.inference.scoring import Scorer
 from emotone.inference.timeline import Timeline
@@ -27,7 +28,6 @@ class Stream:
             raise EmotoneError(f"The encoding {encoding!r} is not known. Use 'pcm16' or 'mulaw'.")
         self._scorer, self._rate, self._encoding = scorer, checked_rate(sampling_rate), encoding
         self._position = 0
-        self._odd_byte = b""
         self._restart()
 
     def feed(self, chunk: Any) -> list[Segment]:
@@ -41,16 +41,17 @@ class Stream:
             self._waiting_length += len(samples)
         if self._waiting_length < UPDATE_SECONDS * self._rate:
             return []
-        return self._advance(last=False) + self._timeline.provisional()
+        return self._advance(last=False) + self._timeline.provisional(self._cutter.provisional())
 
     def flush(self) -> list[Segment]:
-        """Finish the audio so far. The stream can be fed again, and its clock runs on."""
+        """Finish the audio so far, and drop half a sample. The stream can be fed again; its clock runs on."""
         segments = self._advance(last=True)
         self._restart()
         return segments
 
     def _restart(self) -> None:
-        self._timeline = Timeline(self._scorer, self._position)
+        self._cutter, self._timeline = Cutter(self._position), Timeline(self._scorer)
+        self._odd_byte = b""
         self._resample, self._downmix = Resampler(self._rate), Downmix()
         self._waiting: list[Waveform] = []
         self._waiting_length = 0
@@ -65,7 +66,8 @@ class Stream:
             ends = last and start + step >= len(samples)
             block = self._resample(samples[start : start + step], ends)
             self._position += len(block)
-            segments += self._timeline.feed(block, last=ends)
+            pieces = self._cutter.feed(block, last=ends)
+            segments += self._timeline.extend(pieces, self._timeline.score(pieces), ends)
         return segments
 
     def _mix(self, chunk: Any) -> Waveform:

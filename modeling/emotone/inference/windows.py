@@ -1,9 +1,10 @@
-"""From recordings to predictions: a short clip is scored whole, a long one through its timeline."""
+"""From recordings to predictions: the first window of voice as one clip, and the rest piece by piece."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,14 +12,19 @@ from emotone.audio import SAMPLING_RATE, Recording, Waveform
 from emotone.errors import EmotoneError
 from emotone.inference.cores import read_ahead
 from emotone.inference.crosstalk import Marked, mark_crosstalk
-from emotone.inference.pauses import Mask
+from emotone.inference.pieces import Cutter, Piece
 from emotone.inference.results import Prediction, Segment, name_scores
-from emotone.inference.scoring import WINDOW, Scored, Scorer
+from emotone.inference.scoring import WINDOW, Scored, Scorer, Vector, is_voice
 from emotone.inference.timeline import Timeline
+from emotone.inference.voice import Mask
 
 Channels = Literal["mix", "split"]
 Outcome = list[Prediction] | EmotoneError
 """What became of one recording: a prediction for each channel, or why there is none."""
+
+# Unless some of it is plainly speech, a voice must have this share of the recording's energy. In minutes of
+# barking or sawing, some second will pass for a laugh or a groan.
+LEAST_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,67 +44,154 @@ class Job:
             raise EmotoneError(f"channels is {self.channels!r}. Use 'mix' or 'split'.")
 
 
+class Window:
+    """The first 15 s of a recording's voice, which the model hears as one clip."""
+
+    def __init__(self) -> None:
+        self.parts: list[Waveform] = []
+        self.length, self.energy, self.sure = 0, 0.0, False
+
+    def add(self, piece: Piece) -> int:
+        """Take what fits of a piece, and say how many of its samples are left over."""
+        if piece.samples is None:
+            return 0
+        if fits := min(len(piece.samples), WINDOW - self.length):
+            self.parts.append(piece.samples[:fits])
+            self.length += fits
+            self.energy += piece.energy * fits / len(piece.samples)
+            self.sure |= piece.sure
+        return len(piece.samples) - fits
+
+    def clip(self) -> Waveform:
+        """With no voice, one sample of silence: a prediction still needs an embedding."""
+        return np.concatenate(self.parts or [np.zeros(1, np.float32)])
+
+
+class Tally(NamedTuple):
+    """What the model has taken for a voice. Its scores are summed, each times its length."""
+
+    length: int = 0
+    probabilities: Vector | float = 0.0
+    embedding: Vector | float = 0.0
+    energy: float = 0.0
+    sure: bool = False
+
+    def plus(self, scored: Scored, length: int, energy: float, sure: bool) -> "Tally":
+        if not length or not is_voice(scored):
+            return self
+        return Tally(
+            self.length + length,
+            self.probabilities + length * scored.probabilities.astype(np.float64),
+            self.embedding + length * scored.embedding.astype(np.float64),
+            self.energy + energy,
+            self.sure or sure,
+        )
+
+    def mean(self) -> Scored:
+        embedding = np.divide(self.embedding, self.length).astype(np.float32)
+        return Scored(np.divide(self.probabilities, self.length), embedding)
+
+
 class Track:
-    """One channel of a recording. It is kept as a clip until it outgrows a window or holds crosstalk."""
+    """One channel of a recording. Its pieces are scored once they outgrow the window, or for a timeline."""
 
     def __init__(self, job: Job, channel: int | None) -> None:
         self.job, self.channel = job, channel
-        self.length = 0
-        self.clip: list[Waveform] | None = []
-        self.timeline = Timeline(job.scorer) if job.timeline else None
-        self.segments: list[Segment] = []
+        self.window = Window()
+        self._cutter, self._timeline, self._tally = Cutter(), Timeline(job.scorer), Tally()
+        self._length, self._energy = 0, 0.0
+        self._held: list[tuple[Waveform, Mask | None]] = []
+        self._unscored: list[Piece] = []
+        self._segments: list[Segment] = []
+        self._scores_pieces = job.timeline
 
     def feed(self, samples: Waveform, muted: Mask | None) -> None:
-        self.length += len(samples)
-        if self.clip is not None and (self.length > WINDOW or (muted is not None and muted.any())):
-            if self.timeline is None:
-                self.timeline = Timeline(self.job.scorer)
-                for earlier in self.clip:
-                    self._advance(earlier)
-            self.clip = None
-        if self.clip is not None:
-            self.clip.append(samples)
-        self._advance(samples, muted)
+        self._length += len(samples)
+        self._held.append((samples, muted))
+        if self.job.timeline or self._length > WINDOW:  # the voice of a clip is found faster in one pass
+            self._advance(last=False)
 
     def finish(self) -> None:
-        self._advance(np.zeros(0, np.float32), last=True)
-        if self.clip:
-            self.clip = [np.concatenate(self.clip)]  # a copy, so the caller may reuse its array
+        self._advance(last=True)
 
-    def prediction(self, recording: Recording, whole: Iterator[Scored]) -> Prediction:
-        scored = self.timeline.overall() if self.timeline and not self.clip else next(whole)
+    def prediction(self, recording: Recording, scored: Scored) -> Prediction:
+        """`scored` is the model's answer for the window."""
+        tally = self._tally.plus(scored, self.window.length, self.window.energy, self.window.sure)
+        if tally.length and _counts(tally.sure, tally.energy, self._energy):
+            scored = tally.mean()
+        elif is_voice(scored) or not self.window.length:
+            scored = Scored(self.job.scorer.silence, scored.embedding)
         label, score, scores = name_scores(self.job.scorer.labels, scored.probabilities)
-        segments = self.segments if self.timeline else self._later_timeline(recording)
-        duration = self.length / SAMPLING_RATE
+        segments = self._segments if self._scores_pieces else self._later_timeline(recording)
+        duration = self._length / SAMPLING_RATE
         return Prediction(
             label, score, scores, duration, self.channel, recording.path, scored.embedding, segments
         )
 
+    def _advance(self, last: bool) -> None:
+        held, self._held = self._held, []
+        masks = [muted for _, muted in held if muted is not None]
+        samples = np.concatenate([np.zeros(0, np.float32), *(samples for samples, _ in held)])
+        pieces = self._cutter.feed(samples, np.concatenate(masks) if masks else None, last)
+        left_over = [0] * len(self._unscored) + [self.window.add(piece) for piece in pieces]
+        self._energy += sum(piece.energy for piece in pieces)
+        self._unscored += pieces
+        self._scores_pieces |= any(left_over)
+        if not self._scores_pieces:
+            return
+        pieces, self._unscored = self._unscored, []
+        scores = self._timeline.score(pieces)
+        for piece, scored, length in zip(pieces, scores, left_over, strict=True):
+            if piece.samples is not None:
+                energy = piece.energy * length / len(piece.samples)
+                self._tally = self._tally.plus(scored, length, energy, piece.sure)
+        for segment in self._timeline.extend(pieces, scores, last):
+            self._segments.append(segment)
+            if self.job.on_segment and self.job.timeline:
+                self.job.on_segment(self.channel, segment)
+
     def _later_timeline(self, recording: Recording) -> Callable[[], list[Segment]]:
-        scorer, channel = self.job.scorer, self.channel
+        timeline, pieces, channel = self._timeline, self._unscored, self.channel
         if self.job.reread and recording.path and not (recording.is_pipe or any(recording.excerpt)):
             file = Path(recording.path).absolute()
-            version = _version(file)
-            return lambda: _reread_segments(scorer, file, version, channel)
-        clip = self.clip or []
-        return lambda: _segments(scorer, clip)
+            job, version = Job(self.job.scorer, self.job.channels, timeline=True), _version(file)
+            return lambda: _reread_segments(job, file, version, channel)
+        return lambda: copy(timeline).extend(pieces, timeline.score(pieces), last=True)
 
-    def _advance(self, samples: Waveform, muted: Mask | None = None, last: bool = False) -> None:
-        for segment in self.timeline.feed(samples, muted, last) if self.timeline else ():
-            self.segments.append(segment)
-            if self.job.on_segment:
-                self.job.on_segment(self.channel, segment)
+
+def voiced_audio(waveform: Waveform) -> Waveform:
+    """What a model is handed of a 16 kHz clip: its voice, without long pauses. It is empty if there is none.
+
+    Of a voice longer than 15 s, a model hears that much at once and the rest in pieces.
+    """
+    parts = [piece.samples for piece in voiced_pieces(waveform) if piece.samples is not None]
+    return np.concatenate([np.zeros(0, np.float32), *parts])
+
+
+def voiced_pieces(waveform: Waveform) -> list[Piece]:
+    cutter, pieces = Cutter(), []
+    for start in range(0, len(waveform), WINDOW):
+        pieces += cutter.feed(waveform[start : start + WINDOW], last=start + WINDOW >= len(waveform))
+    voiced = [piece for piece in pieces if piece.samples is not None]
+    energy, whole = (sum(piece.energy for piece in some) for some in (voiced, pieces))
+    return voiced if _counts(any(piece.sure for piece in voiced), energy, whole) else []
 
 
 def predict_together(job: Job, recordings: Sequence[Recording]) -> list[Outcome]:
-    """Read each recording, then give the engine all the short clips at once."""
+    """Read each recording, then give the engine all their windows at once."""
     read = [_read(job, recording) for recording in recordings]
-    clips = [track.clip[0] for tracks in read if isinstance(tracks, list) for track in tracks if track.clip]
-    whole = iter(job.scorer(clips))
+    windows = [track.window for tracks in read if isinstance(tracks, list) for track in tracks]
+    scores = iter(job.scorer([window.clip() for window in windows], [window.sure for window in windows]))
     return [
-        [track.prediction(recording, whole) for track in tracks] if isinstance(tracks, list) else tracks
+        [track.prediction(recording, next(scores)) for track in tracks]
+        if isinstance(tracks, list)
+        else tracks
         for recording, tracks in zip(recordings, read, strict=True)
     ]
+
+
+def _counts(sure: bool, energy: float, whole: float) -> bool:
+    return sure or energy >= LEAST_SHARE * whole
 
 
 def _read(job: Job, recording: Recording) -> list[Track] | EmotoneError:
@@ -132,17 +225,16 @@ def _mixed(recording: Recording) -> Iterator[Marked]:
     return ([(samples, None)] for (samples,) in recording.blocks())
 
 
-def _segments(scorer: Scorer, blocks: list[Waveform]) -> list[Segment]:
-    return Timeline(scorer).feed(np.concatenate(blocks), last=True)
-
-
-def _reread_segments(scorer: Scorer, file: Path, version: object, channel: int | None) -> list[Segment]:
+def _reread_segments(job: Job, file: Path, version: object, channel: int | None) -> list[Segment]:
     if _version(file) != version:
         raise EmotoneError(
             f"{file}: the file has changed or gone since it was scored. To have the segments made at once, "
             "use predict_each(..., timeline=True)."
         )
-    return _segments(scorer, [samples for (samples,) in Recording(file).blocks([channel])])
+    (outcome,) = predict_together(job, [Recording(file)])
+    if isinstance(outcome, EmotoneError):
+        raise outcome
+    return outcome[(channel or 1) - 1].segments
 
 
 def _version(file: Path) -> tuple[int, int] | None:

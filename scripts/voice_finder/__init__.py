@@ -1,0 +1,1 @@
+"""What trains and measures the voice finder."""
