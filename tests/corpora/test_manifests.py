@@ -112,6 +112,11 @@ def test_the_tables_of_annotation_programs(save, table):
     assert rows(clips, "id", "label") == [("calls/a.wav#0.5-1.25", "angry"), ("b 1.wav#0.25-2.0", "sad")]
 
 
+@pytest.mark.parametrize("end", ["1,200.5", "1.200,5", "1\u00a0200,5", "1200500 ms"])
+def test_a_time_with_its_thousands_grouped(save, end):
+    assert read_manifest(save(f"path;label;start;end\nb 1.wav;sad;0;{end}\n"), {})[0].end == 1200.5
+
+
 def test_columns_that_only_sound_like_times_are_passed_over(save):
     spare = {
         "timestamp": "1799087400",

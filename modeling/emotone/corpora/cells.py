@@ -19,6 +19,7 @@ SPLIT_NAMES = {
 }
 SEXES = {"f": "female", "female": "female", "woman": "female", "m": "male", "male": "male", "man": "male"}
 NUMBER = r"(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d\d?)?"
+GROUPED = re.compile(r"\d{1,3}([ .,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,200.5 and 1.200,5 and 1 200,5
 BARE_TIME = re.compile(rf"({NUMBER}) ?(s|ms)?")
 # Days, hours, minutes and seconds: on a clock, which pandas and Python put days before, or by ISO 8601.
 CLOCK_TIME = re.compile(rf"(?:(\d+) days?,? )?(?:(\d+):)?(\d+):({NUMBER}) ?s?")
@@ -73,10 +74,10 @@ class Files:
     def _by_stem(self, folder: Path) -> dict[str, list[str]]:
         """A folder's recordings by their names without an extension. Each folder is listed once."""
         if folder not in self._recordings:
-            self._recordings[folder] = found = defaultdict(list)
+            self._recordings[folder] = defaultdict(list)
             for name in sorted(next(os.walk(folder), ("", [], []))[2]):
                 if (file := Path(name)).suffix.lower() in EXTENSIONS:
-                    found[file.stem].append(name)
+                    self._recordings[folder][file.stem].append(name)
         return self._recordings[folder]
 
 
@@ -105,6 +106,8 @@ def seconds(cell: str, per_second: int = 1) -> float | None:
         raise ValueError(
             f"{cell!r} could have a decimal comma or a thousands comma. Write times with a point."
         )
+    if match := GROUPED.fullmatch(text):
+        text = text.replace(match[1], "")
     total = math.inf
     if match := BARE_TIME.fullmatch(text):
         total = float(match[1].replace(",", ".")) / {"s": 1, "ms": 1000}.get(match[2], per_second)

@@ -60,7 +60,7 @@ def is_header(cells: Sequence[str], chosen: Chosen) -> bool:
 
 def find_columns(table: str, header: Sequence[str], chosen: Chosen) -> dict[str, int]:
     """Each role's place in the header. `table` is the name for messages."""
-    columns = {}
+    columns: dict[str, int] = {}
     for role in NAMES:
         places = _candidates(role, header, chosen)
         if role == "start" and (pair := _onset_and_offset(header, places, chosen)):

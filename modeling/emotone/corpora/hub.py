@@ -83,7 +83,7 @@ def _read_audio_folder(repository: str, urls: Mapping[str, list[str]], chosen: C
         return read_folder(Path(snapshot_download(repository, repo_type="dataset")), chosen)
     hub, clips = HfFileSystem(), []
     for part in urls:
-        files = [hub.resolve_path(url) for url in urls[part]]
+        files: list[Any] = [hub.resolve_path(url) for url in urls[part]]
         download = partial(hf_hub_download, repository, repo_type="dataset", revision=files[0].revision)
         names = [file.path_in_repo for file in files]
         root = Path(download(names[0])).absolute().parents[names[0].count("/")]
