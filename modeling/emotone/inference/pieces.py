@@ -23,7 +23,11 @@ SURE, SURE_FRAMES = 3.0, 15
 
 
 class Piece(NamedTuple):
-    """`start` and `end` count samples. A pause has no `samples`. `sure` says that it is plainly speech."""
+    """`start` and `end` count samples, and a pause has no `samples`.
+
+    In minutes of barking or sawing, some second will pass for a laugh or a groan. So unless a piece is `sure`
+    to be speech, it must outdo its rivals in `energy`. A pause's is that of its loudest four seconds.
+    """
 
     start: int
     end: int
@@ -49,6 +53,7 @@ class Cutter:
         self._frames: Frames = np.zeros(0, VERDICT)
         self._muted = np.zeros(0, bool)
         self._likely_before = np.zeros(REACH, bool)
+        self._background = np.zeros(LONGEST_PIECE)  # the latest frames' power, and 0 where they were voice
         self._in_voice = self._after_pause = False
 
     def feed(self, samples: Waveform, muted: Mask | None = None, last: bool = False) -> list[Piece]:
@@ -120,13 +125,18 @@ class Cutter:
         self._muted = self._muted[cut.frames :]
         self._likely_before = np.concatenate([self._likely_before, frames["voice"] > LIKELY])[-REACH:]
         start, self._start = self._start, self._start + len(samples)
-        voice = None
-        if self._in_voice:
-            before_pause = len(self._samples) > 0 and not cut.voice_follows
-            voice = _without_padding(samples, self._after_pause, before_pause).copy()
-        self._after_pause = not self._in_voice
-        sure = self._in_voice and int(np.count_nonzero(frames["speech"] > SURE)) >= SURE_FRAMES
-        return Piece(start, self._start, voice, float(frames["power"].sum()), sure)
+        trims = self._after_pause, len(self._samples) > 0 and not cut.voice_follows
+        energy = float(frames["power"].sum(dtype=np.float64))
+        sure = int(np.count_nonzero(frames["speech"] > SURE)) >= SURE_FRAMES
+        self._after_pause = not (self._in_voice and (sure or energy > self._background.sum()))
+        background = np.concatenate([self._background, frames["power"] * self._after_pause])
+        self._background = background[-LONGEST_PIECE:]
+        if self._after_pause:
+            sums = background.cumsum()
+            return Piece(
+                start, self._start, None, (sums[LONGEST_PIECE:] - sums[:-LONGEST_PIECE]).max(), False
+            )
+        return Piece(start, self._start, _without_padding(samples, *trims).copy(), energy, sure)
 
 
 def _without_padding(samples: Waveform, at_start: bool, at_end: bool) -> Waveform:

@@ -22,10 +22,6 @@ Channels = Literal["mix", "split"]
 Outcome = list[Prediction] | EmotoneError
 """What became of one recording: a prediction for each channel, or why there is none."""
 
-# Unless some of it is plainly speech, a voice must have this share of the recording's energy. In minutes of
-# barking or sawing, some second will pass for a laugh or a groan.
-LEAST_SHARE = 0.5
-
 
 @dataclass(frozen=True)
 class Job:
@@ -58,7 +54,7 @@ class Window:
         if fits := min(len(piece.samples), WINDOW - self.length):
             self.parts.append(piece.samples[:fits])
             self.length += fits
-            self.energy += piece.energy * fits / len(piece.samples)
+            self.energy = max(self.energy, piece.energy)
             self.sure |= piece.sure
         return len(piece.samples) - fits
 
@@ -68,23 +64,25 @@ class Window:
 
 
 class Tally(NamedTuple):
-    """What the model has taken for a voice. Its scores are summed, each times its length."""
+    """What the model takes for a voice, with each score times its length, and its strongest rival."""
 
     length: int = 0
     probabilities: Vector | float = 0.0
     embedding: Vector | float = 0.0
     energy: float = 0.0
+    rival: float = 0.0
     sure: bool = False
 
-    def plus(self, scored: Scored, length: int, energy: float, sure: bool) -> "Tally":
-        if not length or not is_voice(scored):
-            return self
+    def plus(self, scored: Scored, length: int, source: Piece | Window) -> "Tally":
+        if not is_voice(scored):
+            return self._replace(rival=max(self.rival, source.energy))
         return Tally(
             self.length + length,
             self.probabilities + length * scored.probabilities.astype(np.float64),
             self.embedding + length * scored.embedding.astype(np.float64),
-            self.energy + energy,
-            self.sure or sure,
+            max(self.energy, source.energy),
+            self.rival,
+            self.sure or source.sure,
         )
 
     def mean(self) -> Scored:
@@ -99,7 +97,7 @@ class Track:
         self.job, self.channel = job, channel
         self.window = Window()
         self._cutter, self._timeline, self._tally = Cutter(), Timeline(job.scorer), Tally()
-        self._length, self._energy = 0, 0.0
+        self._length, self._loudest_pause = 0, 0.0
         self._held: list[tuple[Waveform, Mask | None]] = []
         self._unscored: list[Piece] = []
         self._segments: list[Segment] = []
@@ -116,8 +114,8 @@ class Track:
 
     def prediction(self, recording: Recording, scored: Scored) -> Prediction:
         """`scored` is the model's answer for the window."""
-        tally = self._tally.plus(scored, self.window.length, self.window.energy, self.window.sure)
-        if tally.length and _counts(tally.sure, tally.energy, self._energy):
+        tally = self._tally.plus(scored, self.window.length, self.window)
+        if tally.length and (tally.sure or tally.energy > max(tally.rival, self._loudest_pause)):
             scored = tally.mean()
         elif is_voice(scored) or not self.window.length:
             scored = Scored(self.job.scorer.silence, scored.embedding)
@@ -134,7 +132,7 @@ class Track:
         samples = np.concatenate([np.zeros(0, np.float32), *(samples for samples, _ in held)])
         pieces = self._cutter.feed(samples, np.concatenate(masks) if masks else None, last)
         left_over = [0] * len(self._unscored) + [self.window.add(piece) for piece in pieces]
-        self._energy += sum(piece.energy for piece in pieces)
+        self._loudest_pause = max(self._loudest_pause, _loudest_pause(pieces))
         self._unscored += pieces
         self._scores_pieces |= any(left_over)
         if not self._scores_pieces:
@@ -142,9 +140,8 @@ class Track:
         pieces, self._unscored = self._unscored, []
         scores = self._timeline.score(pieces)
         for piece, scored, length in zip(pieces, scores, left_over, strict=True):
-            if piece.samples is not None:
-                energy = piece.energy * length / len(piece.samples)
-                self._tally = self._tally.plus(scored, length, energy, piece.sure)
+            if length:
+                self._tally = self._tally.plus(scored, length, piece)
         for segment in self._timeline.extend(pieces, scores, last):
             self._segments.append(segment)
             if self.job.on_segment and self.job.timeline:
@@ -173,8 +170,8 @@ def voiced_pieces(waveform: Waveform) -> list[Piece]:
     for start in range(0, len(waveform), WINDOW):
         pieces += cutter.feed(waveform[start : start + WINDOW], last=start + WINDOW >= len(waveform))
     voiced = [piece for piece in pieces if piece.samples is not None]
-    energy, whole = (sum(piece.energy for piece in some) for some in (voiced, pieces))
-    return voiced if _counts(any(piece.sure for piece in voiced), energy, whole) else []
+    rival = _loudest_pause(pieces)
+    return voiced if any(piece.sure or piece.energy > rival for piece in voiced) else []
 
 
 def predict_together(job: Job, recordings: Sequence[Recording]) -> list[Outcome]:
@@ -190,8 +187,8 @@ def predict_together(job: Job, recordings: Sequence[Recording]) -> list[Outcome]
     ]
 
 
-def _counts(sure: bool, energy: float, whole: float) -> bool:
-    return sure or energy >= LEAST_SHARE * whole
+def _loudest_pause(pieces: Sequence[Piece]) -> float:
+    return max((piece.energy for piece in pieces if piece.samples is None), default=0.0)
 
 
 def _read(job: Job, recording: Recording) -> list[Track] | EmotoneError:

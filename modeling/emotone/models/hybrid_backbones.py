@@ -4,7 +4,6 @@ They are imported late: that takes a while, and SETEAB's users never need them.
 """
 
 import hashlib
-import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -93,7 +92,8 @@ def shrink_whisper(encoder: Any, units: int | None) -> None:
     positions = encoder.embed_positions.weight[:TRAINED_POSITIONS].clone()
     encoder.embed_positions = nn.Embedding.from_pretrained(positions, freeze=False)
     encoder.max_source_positions = encoder.config.max_source_positions = len(positions)
-    encoder.config.encoder_ffn_dim = units = min(units or math.inf, encoder.config.encoder_ffn_dim)
+    widest = encoder.config.encoder_ffn_dim
+    encoder.config.encoder_ffn_dim = units = min(units or widest, widest)
     for layer in encoder.layers:
         widen, narrow = layer.fc1, layer.fc2
         kept = (widen.weight.norm(dim=1) * narrow.weight.norm(dim=0)).topk(units).indices.sort().values
