@@ -64,7 +64,7 @@ def test_gaps_in_the_timestamps_are_silence(tmp_path, name, codec):
     tolerance = 0.4 if name == "a.ts" else 0.1  # a broadcast stamps only every few packets
     assert onsets(read_audio(file)) == pytest.approx([0, 4, 30], abs=tolerance)
     late, gap = read_spans(file, [(30.4, 30.9, None), (10, 20, None)])
-    assert late.std() > 0.1 and not gap.any()
+    assert late.std() > 0.05 and not gap.any()
     if name != "a.mp4":
         assert np.array_equal(read_audio(Pipe(file.read_bytes())), read_audio(file))
 

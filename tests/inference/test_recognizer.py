@@ -92,7 +92,7 @@ def test_a_checkpoint_that_asks_for_trimming_gets_it(hybrid, tmp_path):
     from emotone.audio import trim_silence
 
     edit_json(shutil.copytree(hybrid, tmp_path / "m") / "config.json", trim_silence=True)
-    padded, plain = np.concatenate([silence(4), SPEECH]), Recognizer(hybrid)
+    padded, plain = np.concatenate([silence(0.7), SPEECH]), Recognizer(hybrid)
     trimmed = Recognizer(tmp_path / "m").embed(padded, RATE)
     assert trimmed == pytest.approx(plain.embed(trim_silence(padded), RATE))
     assert trimmed != pytest.approx(plain.embed(padded, RATE), abs=1e-3)

@@ -11,9 +11,9 @@ from emotone import Recognizer
 from emotone.cli import app
 from emotone.errors import EmotoneError
 from emotone.export import export_onnx, writing
-from emotone.export.parity import probe_clips
 from emotone.inference.onnx_engine import OnnxEngine
 from emotone.publishing import publish_adapter, publish_model
+from tests.audio.recordings import SPEECH
 from tests.export.tiny import edit_json, hybrid_checkpoint, mel_checkpoint
 from tests.publishing.conftest import add_records
 from tests.publishing.stand_in import TOKEN, Handler, Repository
@@ -65,7 +65,7 @@ def test_no_path_speaker_or_token_goes_along(hub, tmp_path):
 
 @pytest.mark.parametrize("how", ["installed", "remote"])
 def test_published_models_give_the_local_scores(hub, run, tmp_path, how):
-    samples = probe_clips()[-1]
+    samples = SPEECH
     np.save(tmp_path / "samples.npy", samples)
     models = {"org/seteab": run, "org/hybrid": save_tiny_hybrid(tmp_path)}
     for name, folder in models.items():

@@ -22,14 +22,16 @@ from emotone.training.run import build_model
 from tests.audio.recordings import babble, hiss
 from tests.tiny_hybrid import EMOTIONS, save_backbones, save_tiny_hybrid, tiny_hybrid
 
-PITCHES = {"anger": 100, "bored": 700, "sad": 5000}
+PITCHES = {"anger": 100, "bored": 2500, "sad": 5000}
 QUICK = ["epochs=8", "learning_rate=0.01", "precision=float32", "augmentation={}", "batch_size=7"]
 QUICK += ["calibration.softening=1.1"]  # so that a fitted temperature of 1 differs from none
 
 
 def call(label, seed):
     pitch = PITCHES[label] * np.random.default_rng(seed).uniform(0.95, 1.05)
-    return babble(pitch, 0.4) + hiss(6_400, 0.003, seed)
+    time = np.arange(6_400) / 16_000
+    beeps = 0.15 * np.sin(2 * np.pi * pitch * time) * (time % 0.2 < 0.1)
+    return (babble(0, 0.4, level=0.15) + beeps + hiss(6_400, 0.003, seed)).astype(np.float32)
 
 
 @pytest.fixture(scope="module")

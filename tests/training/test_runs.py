@@ -198,8 +198,8 @@ def test_a_student_learns_from_its_teacher_alone(learned, splits, tmp_path):
 
 @pytest.mark.parametrize("student", ["seteab-r4", "compact"])
 def test_a_student_of_a_teachers_frames_is_whole_and_runs_on_its_graph(learned, splits, tmp_path, student):
-    settings = [*LEARNS, "distillation={scores: 1, frames: 1}", f"distillation.teacher={learned}"]
-    settings += ["save_float16=true", "augmentation={silence: 0.3, tempo: 0.5}"]
+    settings = [*LEARNS, "distillation={scores: 1, frames: 0.2}", f"distillation.teacher={learned}"]
+    settings += ["epochs=30", "save_float16=true", "augmentation={silence: 0.3, tempo: 0.5}"]
     if student == "compact":
         whisper = save_backbones(tmp_path)["semantic_backbone"]
         shape = f"model={{semantic_backbone: {whisper}, semantic_units: 32, width: 16}}"

@@ -14,6 +14,7 @@ from emotone.training.clips import CachedClips
 from emotone.training.finishing import fit_temperature, neutral_offset
 from emotone.training.recipe import Source
 from emotone.training.sampling import EpochSampler
+from tests.audio.recordings import SPEECH, hiss
 from tests.tiny_hybrid import save_backbones, tiny_hybrid
 
 LABELS = ["high", "low", "middle"]
@@ -90,6 +91,26 @@ def test_a_mix_gives_each_corpus_its_share_and_its_classes_equal_parts(splits):
     assert len(clips) == 2 * len(lopsided) + 6
     drawn = Counter(clips.targets[e.clip] for e in EpochSampler(clips, Recipe(clips_per_epoch=4000), 8, int))
     assert [drawn[target] for target in range(4)] == pytest.approx([1000] * 4, abs=10)
+
+
+def test_weights_divide_a_corpuss_share_among_its_classes(splits):
+    clips = cached(splits["train"], {"own": Source(weights={"high": 0.5}), "generated": Source(limit=6)})
+    drawn = Counter(clips.targets[e.clip] for e in EpochSampler(clips, Recipe(clips_per_epoch=4000), 8, int))
+    by_label = {label: drawn[target] for target, label in enumerate(clips.labels)}
+    assert by_label == pytest.approx({"high": 400, "low": 800, "middle": 800, "no_voice": 2000}, abs=10)
+
+
+def test_training_hears_the_voice_that_prediction_hears(tmp_path, monkeypatch):
+    monkeypatch.setenv("EMOTONE_CACHE", str(tmp_path))
+    audio = {"alone": SPEECH, "padded": np.pad(SPEECH, 5 * 16_000), "noise": hiss(48_000, 0.1)}
+    frames = {}
+    for finds_voice in (True, False):
+        cache = FeatureCache(*seteab(), bfloat16=False, finds_voice=finds_voice)
+        cache.fill(dict.fromkeys(audio, 1), lambda keys: audio.items())
+        frames[finds_voice] = {key: cache.parts["log_mel"].frames(key) for key in audio}
+    assert frames[True]["padded"] == pytest.approx(frames[True]["alone"], abs=10)
+    assert frames[False]["padded"] == frames[False]["alone"] + 1000
+    assert frames[True]["noise"] == frames[False]["noise"]
 
 
 def test_the_cache_computes_each_clip_once_and_mends_a_cut_shard(tmp_path, monkeypatch, capsys):

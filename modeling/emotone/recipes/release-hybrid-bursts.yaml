@@ -17,3 +17,4 @@ epochs: 11
 weight_decay: 0.5
 max_seconds: 3
 augmentation: {crop: 0.3}
+find_voice: false

@@ -17,3 +17,4 @@ epochs: 20
 average_epochs: 3
 max_seconds: 3
 augmentation: {crop: 0, tempo: 0.3, pitch: 0.3, masks: 0, silence: 0.05, room: 0.05, noise: 0.15, band_limit: 0.1, codec: 0.1}
+find_voice: false

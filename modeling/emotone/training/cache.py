@@ -17,6 +17,8 @@ from tqdm.auto import tqdm
 from emotone.audio import SAMPLING_RATE, Waveform, trim_silence
 from emotone.errors import EmotoneError
 from emotone.files import atomic, cache_folder
+from emotone.inference import voiced_audio
+from emotone.inference.voice import VOICE_VERSION
 from emotone.models import EmotoneForAudioClassification, FrozenPart
 from emotone.models.modeling_emotone import LOG_MEL
 
@@ -82,9 +84,14 @@ class PartCache:
 class FeatureCache:
     """Every frozen part of one model. The key covers the audio, the preprocessing and the weights."""
 
-    def __init__(self, model: EmotoneForAudioClassification, extractor: Any, bfloat16: bool) -> None:
-        self.device, self.bfloat16, self.trims = model.device, bfloat16, model.config.trim_silence
+    def __init__(
+        self, model: EmotoneForAudioClassification, extractor: Any, bfloat16: bool, finds_voice: bool = True
+    ) -> None:
+        self.device, self.bfloat16 = model.device, bfloat16
+        self.finds_voice, self.trims = finds_voice, model.config.trim_silence
         self.preprocessing = f"trim={self.trims} pauses={extractor.shortens_pauses}"
+        if finds_voice:
+            self.preprocessing += f" voice={VOICE_VERSION}"
         self.parts = {
             # The log-Mel is always computed in float32.
             part.name: PartCache(part, f"{self.preprocessing} bfloat16={bfloat16 and part.name != LOG_MEL}")
@@ -103,7 +110,7 @@ class FeatureCache:
         self._announce({key: seconds[key] for key in missing})
         with tqdm(total=len(missing), desc="Features", unit="clip", leave=False, disable=None) as progress:
             for group in by_seconds(load(missing), SHARD_SECONDS):
-                clips = {key: trim_silence(clip) if self.trims else clip for key, clip in group}
+                clips = {key: self._prepared(clip) for key, clip in group}
                 with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
                     for cache in self.parts.values():
                         cache.add(clips)
@@ -116,6 +123,12 @@ class FeatureCache:
             count = round(seconds * cache.part.frames_per_second)
             excerpts[name] = cache.read(key, round(position * max(cache.frames(key) - count, 0)), count)
         return excerpts
+
+    def _prepared(self, clip: Waveform) -> Waveform:
+        """What prediction would hand the model. A clip with no voice stays whole, to show what that is."""
+        if self.finds_voice and len(voice := voiced_audio(clip)):
+            clip = voice
+        return trim_silence(clip) if self.trims else clip
 
     def _announce(self, seconds: Mapping[str, float]) -> None:
         size = sum(

@@ -1,10 +1,9 @@
 """A clip table as the Trainer reads it: cached frames, a target, and how often each clip is drawn."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from datasets import Dataset
 from torch.nn.utils.rnn import pad_sequence
 
 from emotone.audio import Waveform
-from emotone.corpora import column, label_names, listener_votes, survey, take, waveforms
+from emotone.corpora import column, label_names, survey, take, waveforms
 from emotone.errors import EmotoneError
 from emotone.models import NO_VOICE
 from emotone.training import synthesis
@@ -24,7 +23,6 @@ NO_LABEL, UNLABELLED = "", -1  # as a label, and as a target
 GENERATED = "generated"
 GENERATED_CLIPS = 600
 NOISES_FOR_COPIES = 120
-UNHEARD_CLARITY = 0.15
 # Longer clips are scored on their middle: attention grows with the square of the length.
 LONGEST_SCORED_SECONDS = 30.0
 
@@ -37,7 +35,6 @@ class Clip:
     seconds: float
     row: int | None = None  # None for a generated sound
     seed: int | None = None  # of a generated sound or a degraded copy
-    clarity: float = 1.0  # how often it is drawn, beside the others of its corpus and class
 
 
 class Excerpt(NamedTuple):
@@ -69,7 +66,8 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         if unreadable:
             raise EmotoneError("\n".join(unreadable))
         self.cache, self.mix, self.no_voice = cache, mix or {}, len(emotions)
-        self.clips = self._recorded({label: index for index, label in enumerate([*emotions, NO_VOICE])})
+        self.labels = [*emotions, NO_VOICE]
+        self.clips = self._recorded({label: index for index, label in enumerate(self.labels)})
         self.noise_rows = [clip.row for clip in self.clips if clip.target == self.no_voice]
         self.noise_rows = self.noise_rows[:: len(self.noise_rows) // NOISES_FOR_COPIES + 1]
         self.clips += self._generated()
@@ -102,17 +100,21 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         self.teacher_cache = cache
 
     def weights(self) -> np.ndarray:
-        """Equal, or in a mix: each corpus gets its share, and its classes get equal parts of that."""
+        """Equal, or in a mix: each corpus gets its share, which its classes divide by their weights."""
         if not self.mix:
             return np.ones(len(self))
-        sizes: defaultdict[tuple[str, int], float] = defaultdict(float)
-        for clip in self.clips:
-            sizes[clip.corpus, clip.target] += clip.clarity
-        classes = Counter(corpus for corpus, _ in sizes)
-        shares = {(corpus, target): self._source(corpus).share / classes[corpus] for corpus, target in sizes}
-        return np.array(
-            [shares[c.corpus, c.target] * c.clarity / sizes[c.corpus, c.target] for c in self.clips]
-        )
+        sizes = Counter((clip.corpus, clip.target) for clip in self.clips)
+        names = dict(enumerate(self.labels))
+        parts = {
+            (corpus, target): self._source(corpus).weights.get(names.get(target, NO_LABEL), 1)
+            for corpus, target in sizes
+        }
+        wholes = {corpus: sum(parts[cell] for cell in parts if cell[0] == corpus) for corpus, _ in parts}
+        each = {
+            cell: self._source(cell[0]).share * parts[cell] / wholes[cell[0]] / size
+            for cell, size in sizes.items()
+        }
+        return np.array([each[clip.corpus, clip.target] for clip in self.clips])
 
     def _fill(self, cache: FeatureCache) -> None:
         cache.fill({clip.key: clip.seconds for clip in self.clips}, self._load)
@@ -122,24 +124,11 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
 
     def _recorded(self, targets: Mapping[str, int]) -> list[Clip]:
         columns = (column(self.table, name) for name in ("digest", "corpus", "duration"))
-        rows = zip(*columns, trusted_labels(self.table, self.mix), self._clarities(), strict=True)
+        rows = zip(*columns, trusted_labels(self.table, self.mix), strict=True)
         return [
-            Clip(digest, corpus, targets.get(label, UNLABELLED), seconds, row, clarity=clarity)
-            for row, (digest, corpus, seconds, label, clarity) in enumerate(rows)
+            Clip(digest, corpus, targets.get(label, UNLABELLED), seconds, row)
+            for row, (digest, corpus, seconds, label) in enumerate(rows)
         ]
-
-    def _clarities(self) -> list[float]:
-        """Where the mix asks for CREMA-D's votes, they favour the clips whose listeners heard the label."""
-        if not self._source("cremad").votes:
-            return [1.0] * len(self.table)
-        clone = Path(
-            column(self.table, "audio")[column(self.table, "corpus").index("cremad")]["path"]
-        ).parents[1]
-        votes, named = (
-            listener_votes(clone),
-            zip(column(self.table, "id"), label_names(self.table), strict=True),
-        )
-        return [UNHEARD_CLARITY + votes[clip][label] if clip in votes else 1.0 for clip, label in named]
 
     def _generated(self) -> list[Clip]:
         source = self.mix.get(GENERATED)

@@ -55,7 +55,7 @@ class Source(Section):
     limit: Count | None = None
     labelled: bool = True
     degraded: Copies = 0
-    votes: bool = False
+    weights: dict[str, Positive] = Field(default_factory=dict)
 
 
 class Anchor(Section):
@@ -109,6 +109,7 @@ class Recipe(Section):
     anchor: Anchor | None = None
     clips_per_epoch: Count | None = None
     max_seconds: Annotated[float, Field(ge=0.5, le=30)] = 8
+    find_voice: bool = True
     augmentation: Augmentation = Augmentation()
 
     epochs: Count | None = None

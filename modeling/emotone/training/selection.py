@@ -41,6 +41,12 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
             f"calibration.offsets names {', '.join(unknown)}, but the labels are {', '.join(emotions)}. "
             "Remove it, or set calibration.offsets={}."
         )
+    for corpus, source in recipe.mix.items():
+        if unknown := sorted(set(source.weights) - {*emotions, NO_VOICE}):
+            raise EmotoneError(
+                f"mix.{corpus}.weights names {', '.join(unknown)}, but the labels are {', '.join(emotions)}. "
+                f"Remove it, or set mix.{corpus}.weights={{}}."
+            )
     left_out = {name for name, source in recipe.mix.items() if not (source.labelled and source.share)}
     chosen = DatasetDict()
     for split, table in {**splits, "train": train}.items():

@@ -67,7 +67,7 @@ class EmotionTrainer(Trainer):
         )
         self.bfloat16 = args.bf16 or uses_bfloat16(self.recipe.precision, args.device)
         was_training = model.training
-        self.cache = FeatureCache(model.eval(), processing_class, self.bfloat16)
+        self.cache = FeatureCache(model.eval(), processing_class, self.bfloat16, self.recipe.find_voice)
         self.eval_dataset = None if eval_dataset is None else self.cached(eval_dataset)
         self.class_weights: Tensor | None = None
         self.augmenter: Augmenter | None = None

@@ -18,7 +18,6 @@ mix:
     limit: 6
     labelled: true
     degraded: 0.0
-    votes: false
 anchor: null
 clips_per_epoch: null
 max_seconds: 1.0
