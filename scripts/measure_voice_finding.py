@@ -52,7 +52,7 @@ def report(
     changed_speech(recognizer, every, backgrounds)
     amid_noise(recognizer, [clip[: 3 * SAMPLING_RATE] for clip in speech["cremad"]], backgrounds)
     noise_alone(recognizer, backgrounds | {"other sounds": others})
-    print(f"\nNo voice is found in {none_found(bursts):.1%} of {len(bursts)} bursts.")
+    print(f"\n{np.mean(labels(recognizer, bursts) == NO_VOICE):.1%} of {len(bursts)} bursts are `no_voice`.")
     for corpus, found in speech.items():
         whole = np.mean([len(voiced_audio(clip)) == len(clip) for clip in found])
         print(f"{whole:.1%} of {len(found)} clips of {corpus} reach the model whole.")
@@ -116,13 +116,12 @@ def amid_noise(recognizer: Recognizer, sentences: list[Waveform], backgrounds: S
             + " |"
         )
     changes = np.mean(np.array(by_length[14.9]) != np.array(by_length[15.1]))
-    print(f"\n{changes:.1%} of these labels change between 14.9 and 15.1 s.")
+    print(f"\n{changes:.1%} of these labels change between 14.9 and 15.1 s, ", end="")
+    print(f"and {np.mean(np.array(by_length[8]) != np.array(by_length[60])):.1%} between 8 and 60 s.")
 
 
 def noise_alone(recognizer: Recognizer, sounds: Sounds) -> None:
-    print(
-        f"\n| sound | clips | `no_voice` | by the finder | {NOISE_SECONDS} s of it | time with emotion |"
-    )
+    print(f"\n| sound | clips | `no_voice` | by the finder | {NOISE_SECONDS} s of it | time with emotion |")
     print("| --- " * 6 + "|")
     for kind, found in sounds.items():
         long = recognizer.predict(

@@ -83,7 +83,7 @@ class EmotionPipeline(AudioClassificationPipeline):
         config = self.model.config
         parts = self.model, self.feature_extractor
         engine = self._twin.engine_for(*parts) or TorchEngine(*parts)
-        job = Job(Scorer(engine, config.labels, config.trim_silence))
+        job = Job(Scorer(engine, config.labels, config.trim_silence, sensitivity=config.voice_sensitivity))
         recordings = (
             Recording(source, sampling_rate or _conventional_rate(source), number)
             for number, source in enumerate(sources)

@@ -59,7 +59,7 @@ def cache(setting: Setting) -> Iterator[Row]:
     )
     splits = {name: made[name] for name in ("train", "validation")}
     model, extractor = load_model(setting.hybrid)
-    features = FeatureCache(model, extractor, uses_bfloat16("auto", model.device))
+    features = FeatureCache(model, extractor, uses_bfloat16("auto", model.device), sensitivity=0)
     backbones = seconds(lambda: [CachedClips(table, ["any"], features) for table in splits.values()])
     recipe = load_recipe("hybrid", ["model={}", f"epochs={EPOCHS}", "augmentation.crop=0"])
     run = train(recipe.model_copy(update={"base": setting.hybrid}), splits, setting.scratch / "run")

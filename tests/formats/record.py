@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 import torch
 
 from emotone import Recognizer
-from emotone.audio import read_audio
 from emotone.corpora import DataSource, load_data, make_splits
 from emotone.models import HybridConfig, HybridFeatureExtractor, HybridForAudioClassification
 from emotone.models.configuration_emotone import FORMAT_VERSION, label_options
@@ -59,12 +58,6 @@ def save_tiniest_compact(folder):
     save_shaken(HybridForAudioClassification(config), HybridFeatureExtractor(shortens_pauses=False), folder)
 
 
-def by_the_engine(model, file):
-    """The checkpoint's own answer, whether or not a voice is found in the file."""
-    scorer = Recognizer(model).scorer
-    return dict(zip(scorer.labels, scorer([read_audio(file)])[0].probabilities.tolist(), strict=True))
-
-
 def record(folder):
     folder.mkdir()
     # Relative names throughout, so that no file records a place on this machine.
@@ -80,7 +73,7 @@ def record(folder):
         train(load_recipe("adapt-hybrid", [*QUICK, "base=./hybrid", "lora.rank=2"]), splits, "adapted")
         write_tone(folder / "tone.wav", 600, seconds=0.4)
         answers = {
-            name: by_the_engine(Path(name), folder / "tone.wav")
+            name: Recognizer(Path(name)).predict(folder / "tone.wav").scores
             for name in ("seteab", "hybrid", "compact", "adapted")
         }
         for name in ("seteab", "hybrid", "compact", "adapted/adapter"):

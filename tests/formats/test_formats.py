@@ -8,6 +8,7 @@ import pytest
 import torch
 import yaml
 
+from emotone import Recognizer
 from emotone.audio import read_audio
 from emotone.evaluation.heard import Heard
 from emotone.export import describes_checkpoint
@@ -15,7 +16,6 @@ from emotone.inference import load_model
 from emotone.models.configuration_emotone import FORMAT_VERSION
 from emotone.publishing.record import Record
 from emotone.training import load_adapter, load_recipe
-from tests.formats.record import by_the_engine
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -37,7 +37,7 @@ def test_the_checkpoints(saved):
     names = [config.parent.name for config in saved.glob("*/config.json")]
     assert {"seteab", "hybrid"} <= set(names)
     for name in names:
-        assert by_the_engine(saved / name, saved / "tone.wav") == answer(saved, name)
+        assert Recognizer(saved / name).predict(saved / "tone.wav").scores == answer(saved, name)
         assert on_torch(saved, *load_model(saved / name)) == answer(saved, name)
 
 

@@ -9,7 +9,7 @@ from tests.export.tiny import SMALL_SETEAB, hybrid_checkpoint, mel_checkpoint, w
 
 @pytest.fixture(scope="session")
 def seteab(tmp_path_factory):
-    return with_onnx(mel_checkpoint(tmp_path_factory.mktemp("seteab"), **SMALL_SETEAB))
+    return with_onnx(mel_checkpoint(tmp_path_factory.mktemp("seteab"), voice_sensitivity=0.0, **SMALL_SETEAB))
 
 
 @pytest.fixture(scope="session")

@@ -152,6 +152,13 @@ def test_each_side_of_a_call_has_its_own_turns(pitch_recognizer):
     assert (second.label, labels(second)) == ("angry", ["no_voice", "angry"])
 
 
+def test_an_echo_that_has_gone_hides_no_later_speaker(recognizer):
+    left, quiet = np.tile(SPEECH, 4), SPEECH[::-1] / 10
+    right = np.concatenate([SPEECH / 4, silence(2 * len(SPEECH) / RATE), quiet]) + hiss(len(left), 1e-4)
+    _, second = recognizer.predict(np.stack([left, right]), RATE, channels="split")
+    assert labels(second) == ["no_voice", second.label] != ["no_voice"] * 2
+
+
 def test_a_quiet_speaker_under_a_loud_one_is_heard(recognizer):
     quiet = SPEECH[::-1] / 50
     _, second = recognizer.predict(np.stack([SPEECH, quiet]), RATE, channels="split")

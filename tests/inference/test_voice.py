@@ -11,6 +11,7 @@ from emotone.evaluation import conditions
 from emotone.inference import voiced_audio
 from emotone.inference.scoring import Scored
 from emotone.inference.voice import FRAME, Finder
+from emotone.inference.windows import voiced_pieces
 from tests.audio.recordings import RATE, SPEECH, hiss, silence
 
 
@@ -82,6 +83,18 @@ def test_one_doubtful_second_does_not_speak_for_minutes_of_noise(recognizer, sam
         assert quiet.label != loud.label == "no_voice"
 
 
+@pytest.mark.parametrize("sentence_first", [True, False])
+def test_doubtful_sounds_do_not_outvote_a_sentence(recognizer, sample_data, sentence_first):
+    bursts = [read_audio(file) for file in sorted((sample_data / "emogator").rglob("*-02-*.mp3"))]
+    doubtful = [clip for clip in bursts if (found := voiced_pieces(clip)) and not found[0].plain_frames]
+    sounds = np.concatenate([np.pad(clip, 2 * RATE) for clip in doubtful * 4])
+    sentence = np.pad(SPEECH, 3 * RATE)
+    both = np.concatenate([sentence, sounds] if sentence_first else [sounds, sentence])
+    prediction = recognizer.predict(both, RATE)
+    assert prediction.scores == pytest.approx(recognizer.predict(sentence, RATE).scores, abs=0.02)
+    assert sum(segment.label != "no_voice" for segment in prediction.segments) > 4
+
+
 def distant(clip):
     response = hiss(19_200, 1) * 10 ** (-3 * np.arange(19_200) / 19_200)
     size = 2 ** (len(clip) + len(response)).bit_length()
@@ -98,7 +111,8 @@ def test_a_voice_is_found_however_it_was_recorded(sentences, change):
 
 def test_laughs_and_sighs_are_voices(sample_data):
     files = sorted((sample_data / "emogator").rglob("*.mp3"))[::4]
-    assert np.mean([len(voiced_audio(read_audio(file))) > 0 for file in files]) > 0.9
+    said = [prediction.label for prediction in Recognizer("seteab-r4-bursts").predict(files)]
+    assert said.count("no_voice") <= 1
 
 
 def test_an_utterance_reaches_the_model_whole_and_once(seteab):

@@ -10,10 +10,19 @@ from typer.testing import CliRunner
 from emotone import Recognizer
 from emotone.audio import read_audio
 from emotone.cli import app
-from emotone.corpora import column, combine, label_names, load_corpus, take
+from emotone.corpora import (
+    DataSource,
+    column,
+    combine,
+    label_names,
+    load_corpus,
+    load_data,
+    make_splits,
+    take,
+)
 from emotone.errors import EmotoneError
 from emotone.evaluation.heard import Heard
-from emotone.inference import load_model
+from emotone.inference import load_model, voiced_audio
 from emotone.training import load_recipe, synthesis, train
 from emotone.training import run as run_module
 from emotone.training.cache import FeatureCache
@@ -23,6 +32,7 @@ from emotone.training.outputs import run_clips
 from emotone.training.progress import Progress
 from emotone.training.run import build_model
 from emotone.training.selection import select
+from tests.audio.recordings import hiss, write_wav
 from tests.tiny_hybrid import save_backbones
 from tests.training.tiny import TINY, record, tiny_recipe, weights
 
@@ -56,7 +66,9 @@ def test_the_command_trains_on_real_speech_and_recognizer_agrees(sample_data, tm
 
     clips = take(load_corpus("cremad", sample_data / "cremad")["train"], range(0, 140, 10))
     model, extractor = load_model(tmp_path)
-    cached = CachedClips(clips, model.config.emotions, FeatureCache(model, extractor, bfloat16=False))
+    cached = CachedClips(
+        clips, model.config.emotions, FeatureCache(model, extractor, False, model.config.voice_sensitivity)
+    )
     labels, probabilities = model.config.labels, run_clips(model, cached).logits.softmax(-1)
     predictions = Recognizer(tmp_path).predict([audio["path"] for audio in column(clips, "audio")])
     scores = [[prediction.scores[label] for label in labels] for prediction in predictions]
@@ -216,6 +228,19 @@ def test_a_student_of_a_teachers_frames_is_whole_and_runs_on_its_graph(learned, 
     graph = onnxruntime.InferenceSession(run / "model.onnx").run(None, {"waveform": clip[None]})[0]
     expected = model(**extractor(clip, return_tensors="pt")).logits.exp().detach()
     np.testing.assert_allclose(graph, expected, atol=1e-3)
+
+
+def test_a_model_of_sounds_that_are_not_speech_still_hears_them(tmp_path):
+    time = np.arange(8_000) / 16_000
+    for number, (label, pitch) in enumerate([("low", 200), ("high", 3500)] * 20):
+        beeps = np.sin(2 * np.pi * pitch * time) * (time % 0.2 < 0.1) / 2 + hiss(8_000, 0.01, number)
+        (folder := tmp_path / "clips" / label).mkdir(parents=True, exist_ok=True)
+        write_wav(folder / f"{number}.wav", beeps)
+    assert not len(voiced_audio(beeps.astype(np.float32)))
+    run = train(
+        tiny_recipe(*LEARNS), make_splits(load_data(DataSource(str(folder.parent)))), tmp_path / "run"
+    )
+    assert {prediction.label for prediction in Recognizer(run).predict(folder.parent)} == {"low", "high"}
 
 
 def test_a_teacher_without_a_clip_list_is_held_to_the_committed_speakers(learned, splits, tmp_path):

@@ -73,7 +73,7 @@ def test_predictions_come_in_the_tables_order_and_are_the_models(splits, tmp_pat
 
 
 def cached(table, mix=None):
-    return CachedClips(table, LABELS, FeatureCache(*seteab(), bfloat16=False), mix)
+    return CachedClips(table, LABELS, FeatureCache(*seteab(), bfloat16=False, sensitivity=None), mix)
 
 
 def test_an_epoch_has_every_clip_once_in_batches_of_like_length(splits):
@@ -104,13 +104,13 @@ def test_training_hears_the_voice_that_prediction_hears(tmp_path, monkeypatch):
     monkeypatch.setenv("EMOTONE_CACHE", str(tmp_path))
     audio = {"alone": SPEECH, "padded": np.pad(SPEECH, 5 * 16_000), "noise": hiss(48_000, 0.1)}
     frames = {}
-    for finds_voice in (True, False):
-        cache = FeatureCache(*seteab(), bfloat16=False, finds_voice=finds_voice)
+    for sensitivity in (0, None):
+        cache = FeatureCache(*seteab(), bfloat16=False, sensitivity=sensitivity)
         cache.fill(dict.fromkeys(audio, 1), lambda keys: audio.items())
-        frames[finds_voice] = {key: cache.parts["log_mel"].frames(key) for key in audio}
-    assert frames[True]["padded"] == pytest.approx(frames[True]["alone"], abs=10)
-    assert frames[False]["padded"] == frames[False]["alone"] + 1000
-    assert frames[True]["noise"] == frames[False]["noise"]
+        frames[sensitivity] = {key: cache.parts["log_mel"].frames(key) for key in audio}
+    assert frames[0]["padded"] == pytest.approx(frames[0]["alone"], abs=10)
+    assert frames[None]["padded"] == frames[None]["alone"] + 1000
+    assert frames[0]["noise"] == frames[None]["noise"]
 
 
 def test_the_cache_computes_each_clip_once_and_mends_a_cut_shard(tmp_path, monkeypatch, capsys):
@@ -123,7 +123,7 @@ def test_the_cache_computes_each_clip_once_and_mends_a_cut_shard(tmp_path, monke
     def fill(keys, trims=False):
         model, extractor = seteab()
         model.config.trim_silence = trims
-        cache = FeatureCache(model, extractor, bfloat16=False)
+        cache = FeatureCache(model, extractor, bfloat16=False, sensitivity=None)
         cache.fill({key: len(audio[key]) / 16_000 for key in keys}, lambda missing: load(sorted(missing)))
         return cache.parts["log_mel"]
 

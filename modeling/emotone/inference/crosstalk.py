@@ -15,7 +15,7 @@ Marked = list[tuple[Waveform, Mask | None]]
 """For each channel, its samples and which of their frames are crosstalk."""
 
 STRETCH, SHORTEST_STRETCH, LONGEST_DELAY = 40, 20, 20  # frames
-FAINT, SLACK = 8.0, 6.0  # decibels
+FAINT, SLACK, GONE = 8.0, 6.0, 10.0  # decibels
 ALIKE = 0.45  # two speakers' spectrograms correlate up to about 0.3, and an echo's with its source from 0.5
 VOICE_BINS = slice(6, 140)  # 150 to 3,500 Hz
 
@@ -23,8 +23,8 @@ VOICE_BINS = slice(6, 140)  # 150 to 3,500 Hz
 def mark_crosstalk(blocks: Iterable[list[Waveform]]) -> Iterator[Marked]:
     """Being quieter is not enough, since a quiet speaker may talk under a loud one.
 
-    A stretch must also look like a louder channel. That shows how strong the leak is, and from then on
-    whatever is no louder than that leak is crosstalk too.
+    A stretch must also look like a louder channel. That shows how strong the leak is, and whatever is no
+    louder than it is crosstalk too, until a stretch shows that the leak has gone.
     """
     leaks: dict[tuple[int, int], float] = {}
     past, step = LONGEST_DELAY * FRAME, STRETCH * FRAME
@@ -43,24 +43,26 @@ def _mark(channels: Waveform, leaks: dict[tuple[int, int], float]) -> Marked:
     levels = [_levels(channel) for channel in channels]
     marks = np.zeros((len(channels), len(levels[0]) - LONGEST_DELAY), bool)
     for own, other in permutations(range(len(channels)), 2):
-        gains = []
-        for start in range(0, marks.shape[1] - SHORTEST_STRETCH + 1, STRETCH):
-            here, reach = (
-                slice(start + LONGEST_DELAY, end := start + LONGEST_DELAY + STRETCH),
-                slice(start, end),
-            )
-            gain = _total(levels[own][here]) - _total(levels[other][here])
+        for start in range(0, marks.shape[1], STRETCH):
+            end = min(start + STRETCH, marks.shape[1]) + LONGEST_DELAY
+            here, reach = slice(start + LONGEST_DELAY, end), slice(start, end)
+            ours, theirs = levels[own][here], levels[other][reach]
+            gain = _total(ours) - _total(theirs[LONGEST_DELAY:])
             if (
-                gain < -FAINT
+                len(ours) >= SHORTEST_STRETCH
+                and gain < -FAINT
                 and _likeness(_frames(channels[own], here), _frames(channels[other], reach)) > ALIKE
             ):
                 marks[own, start : start + STRETCH] = True
-                gains.append(gain)
-        if gains:
-            leaks[own, other] = float(np.median(gains))
-        if (own, other) in leaks and marks.size:
-            loudest = sliding_window_view(levels[other], LONGEST_DELAY + 1).max(axis=1)
-            marks[own] |= levels[own][LONGEST_DELAY:] < loudest + leaks[own, other] + SLACK
+                leaks[own, other] = (gain + leaks.get((own, other), gain)) / 2
+            if (leak := leaks.get((own, other))) is None:
+                continue
+            # The middle of the other's stretch is in ours at any delay.
+            if len(ours) == STRETCH and _total(ours) < _total(theirs[LONGEST_DELAY:STRETCH]) + leak - GONE:
+                del leaks[own, other]
+                continue
+            loudest = sliding_window_view(theirs, LONGEST_DELAY + 1).max(axis=1)
+            marks[own, start : start + STRETCH] |= ours < loudest + leak + SLACK
     return list(zip(channels[:, LONGEST_DELAY * FRAME :], marks, strict=True))
 
 

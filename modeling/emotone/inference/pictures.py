@@ -124,7 +124,9 @@ def _timeline(axes: Axes, prediction: Prediction, colours: dict[str, Any]) -> No
 
 def _kept(recognizer: Recognizer, clip: Waveform) -> NDArray[np.int_]:
     """The numbers of the samples that the model hears."""
-    spans = [np.arange(piece.start, piece.end) for piece in voiced_pieces(clip)]
+    spans = [
+        np.arange(piece.start, piece.end) for piece in voiced_pieces(clip, recognizer.scorer.sensitivity)
+    ]
     kept = np.concatenate([np.zeros(0, int), *spans])
     return kept[slice(*voiced_span(clip[kept]))] if recognizer.scorer.trims else kept
 

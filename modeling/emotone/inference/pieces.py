@@ -1,11 +1,14 @@
 """Cutting audio, as it arrives, into pauses and pieces of voice short enough to hold one emotion."""
 
+import math
+from collections.abc import Iterable
 from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from emotone.audio import Waveform
+from emotone.inference.scoring import WINDOW
 from emotone.inference.voice import FRAME, VERDICT, Finder, Frames, Mask
 
 # In frames of 20 ms.
@@ -18,22 +21,43 @@ DIP = 15
 
 # A frame is voice if its log-odds are positive, and are LIKELY within REACH frames.
 LIKELY, REACH = 1.5, 10
-# A piece is sure if the log-odds of speech are SURE in this many of its frames.
-SURE, SURE_FRAMES = 3.0, 15
+MISSED_SHARE = 0.005
+# A frame is plainly speech if its log-odds of speech are PLAIN, and SPEECH_FRAMES make a piece so.
+PLAIN, SPEECH_FRAMES = 3.0, 8
+SURE_FRAMES, SURE_SHARE = 25, 0.2
+
+
+def is_sure(plain_frames: int, samples: int) -> bool:
+    """Whether so much of it is plainly speech that the model's own `no_voice` does not count."""
+    return plain_frames >= max(SURE_FRAMES, SURE_SHARE * samples / FRAME)
+
+
+def sensitivity_for(clips: Iterable[Waveform]) -> float:
+    """The least, in steps of a half, at which a voice is found in nearly all of these clips."""
+    peaks = [Finder().feed(clip[:WINDOW], last=True)["voice"].max() for clip in clips if clip.any()]
+    return max(math.ceil(2 * (LIKELY - np.quantile(peaks or [LIKELY], MISSED_SHARE, method="lower"))) / 2, 0)
 
 
 class Piece(NamedTuple):
     """`start` and `end` count samples, and a pause has no `samples`.
 
-    In minutes of barking or sawing, some second will pass for a laugh or a groan. So unless a piece is `sure`
-    to be speech, it must outdo its rivals in `energy`. A pause's is that of its loudest four seconds.
+    In minutes of barking or sawing, some second will pass for a laugh or a groan. So unless a piece is
+    speech, it must outdo its rivals in `energy`. A pause's is that of its loudest four seconds.
     """
 
     start: int
     end: int
     samples: Waveform | None
     energy: float
-    sure: bool
+    plain_frames: int = 0
+
+    @property
+    def is_speech(self) -> bool:
+        return self.plain_frames >= SPEECH_FRAMES
+
+    @property
+    def sure(self) -> bool:
+        return is_sure(self.plain_frames, self.end - self.start)
 
 
 class Cut(NamedTuple):
@@ -46,8 +70,8 @@ class Cut(NamedTuple):
 class Cutter:
     """The pieces tile the audio, and do not depend on how it was divided when fed."""
 
-    def __init__(self, start: int = 0) -> None:
-        self._finder = Finder()
+    def __init__(self, sensitivity: float, start: int = 0) -> None:
+        self._finder, self._sensitivity = Finder(), sensitivity
         self._start = self._origin = start  # the first sample not yet given out
         self._samples = np.zeros(0, np.float32)
         self._frames: Frames = np.zeros(0, VERDICT)
@@ -60,6 +84,7 @@ class Cutter:
         """`muted` marks the new frames that are a pause whatever they hold."""
         self._samples = np.concatenate([self._samples, samples])
         fresh = self._finder.feed(samples, last)
+        fresh["voice"] += self._sensitivity
         self._frames = np.concatenate([self._frames, fresh]) if len(self._frames) else fresh
         if muted is not None:
             self._muted = np.concatenate([self._muted, muted])
@@ -122,21 +147,21 @@ class Cutter:
     def _take(self, cut: Cut) -> Piece:
         samples, self._samples = self._samples[: cut.frames * FRAME], self._samples[cut.frames * FRAME :]
         frames, self._frames = self._frames[: cut.frames], self._frames[cut.frames :]
-        self._muted = self._muted[cut.frames :]
+        powers = frames["power"].astype(np.float64)
+        muted, self._muted = self._muted[: len(frames)], self._muted[cut.frames :]
+        powers[: len(muted)] *= ~muted  # another channel's voice is no rival to this one's
         self._likely_before = np.concatenate([self._likely_before, frames["voice"] > LIKELY])[-REACH:]
         start, self._start = self._start, self._start + len(samples)
         trims = self._after_pause, len(self._samples) > 0 and not cut.voice_follows
-        energy = float(frames["power"].sum(dtype=np.float64))
-        sure = int(np.count_nonzero(frames["speech"] > SURE)) >= SURE_FRAMES
-        self._after_pause = not (self._in_voice and (sure or energy > self._background.sum()))
-        background = np.concatenate([self._background, frames["power"] * self._after_pause])
+        energy, plain = float(powers.sum()), int(np.count_nonzero(frames["speech"] > PLAIN))
+        stands_out = plain >= SPEECH_FRAMES or energy > self._background.sum()
+        self._after_pause = not (self._in_voice and stands_out)
+        background = np.concatenate([self._background, powers * self._after_pause])
         self._background = background[-LONGEST_PIECE:]
         if self._after_pause:
             sums = background.cumsum()
-            return Piece(
-                start, self._start, None, (sums[LONGEST_PIECE:] - sums[:-LONGEST_PIECE]).max(), False
-            )
-        return Piece(start, self._start, _without_padding(samples, *trims).copy(), energy, sure)
+            return Piece(start, self._start, None, (sums[LONGEST_PIECE:] - sums[:-LONGEST_PIECE]).max())
+        return Piece(start, self._start, _without_padding(samples, *trims).copy(), energy, plain)
 
 
 def _without_padding(samples: Waveform, at_start: bool, at_end: bool) -> Waveform:

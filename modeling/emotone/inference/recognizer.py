@@ -15,7 +15,7 @@ from emotone.inference.cores import available_cores
 from emotone.inference.engines import open_onnx, open_torch
 from emotone.inference.inputs import predict_all, several, unwrap
 from emotone.inference.results import Segment
-from emotone.inference.scoring import Scorer, Vector
+from emotone.inference.scoring import DEFAULT_SENSITIVITY, Scorer, Vector
 from emotone.inference.streams import Encoding, Stream
 from emotone.inference.windows import Channels, Job, Outcome, predict_together
 
@@ -68,7 +68,8 @@ class Recognizer:
             self._threads = 1 if device == "cpu" else self._threads  # torch has its own
         # What came of `int8` and `bfloat16`, which an ONNX graph and some processors do without.
         self.precision: str = getattr(engine, "precision", "float32")
-        self.scorer = Scorer(engine, config["labels"], bool(config.get("trim_silence")), labels)
+        sensitivity = config.get("voice_sensitivity", DEFAULT_SENSITIVITY)
+        self.scorer = Scorer(engine, config["labels"], bool(config.get("trim_silence")), labels, sensitivity)
 
     @property
     def labels(self) -> list[str]:

@@ -12,6 +12,7 @@ from emotone.errors import EmotoneError
 NO_VOICE = "no_voice"
 WINDOW = 15 * SAMPLING_RATE
 """The most samples that a model is given at once."""
+DEFAULT_SENSITIVITY = 3.0  # as in models/, which cannot be imported without torch
 
 Vector = NDArray[np.floating]
 
@@ -28,9 +29,14 @@ class Scorer:
     """`labels` always ends in `no_voice`. With `chosen`, the other emotions' share goes to those named."""
 
     def __init__(
-        self, engine: Engine, labels: list[str], trims: bool, chosen: Sequence[str] | str | None = None
+        self,
+        engine: Engine,
+        labels: list[str],
+        trims: bool,
+        chosen: Sequence[str] | str | None = None,
+        sensitivity: float = DEFAULT_SENSITIVITY,
     ) -> None:
-        self.engine, self.trims = engine, trims
+        self.engine, self.trims, self.sensitivity = engine, trims, sensitivity
         if trims:  # so that a missing Silero stops the loading, and is not blamed on a recording
             trim_silence(np.ones(1, np.float32))
         emotions = [label for label in labels if label != NO_VOICE]

@@ -50,7 +50,10 @@ class Stream:
         return segments
 
     def _restart(self) -> None:
-        self._cutter, self._timeline = Cutter(self._position), Timeline(self._scorer)
+        self._cutter, self._timeline = (
+            Cutter(self._scorer.sensitivity, self._position),
+            Timeline(self._scorer),
+        )
         self._odd_byte = b""
         self._resample, self._downmix = Resampler(self._rate), Downmix()
         self._waiting: list[Waveform] = []

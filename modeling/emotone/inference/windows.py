@@ -12,7 +12,7 @@ from emotone.audio import SAMPLING_RATE, Recording, Waveform
 from emotone.errors import EmotoneError
 from emotone.inference.cores import read_ahead
 from emotone.inference.crosstalk import Marked, mark_crosstalk
-from emotone.inference.pieces import Cutter, Piece
+from emotone.inference.pieces import Cutter, Piece, is_sure
 from emotone.inference.results import Prediction, Segment, name_scores
 from emotone.inference.scoring import WINDOW, Scored, Scorer, Vector, is_voice
 from emotone.inference.timeline import Timeline
@@ -40,22 +40,49 @@ class Job:
             raise EmotoneError(f"channels is {self.channels!r}. Use 'mix' or 'split'.")
 
 
+class Selection:
+    """Which pieces speak for a recording: its speech and what adjoins it, or without speech, every voice.
+
+    Otherwise the doubtful seconds in minutes of barking would outvote a sentence.
+    """
+
+    def __init__(self) -> None:
+        self.has_speech = False
+        self._previous: Piece | None = None
+        self._previous_counts = False
+
+    def add(self, piece: Piece) -> tuple[bool, list[Piece]]:
+        """Whether all the pieces so far cease to count, and those that count from now on."""
+        if piece.samples is None:
+            self._previous = None
+            return False, []
+        previous, restarts = self._previous, piece.is_speech and not self.has_speech
+        self.has_speech |= piece.is_speech
+        counts = piece.is_speech or not self.has_speech or bool(previous and previous.is_speech)
+        late = [previous] if previous and piece.is_speech and (restarts or not self._previous_counts) else []
+        self._previous, self._previous_counts = piece, counts
+        return restarts, [*late, piece] if counts else []
+
+
 class Window:
     """The first 15 s of a recording's voice, which the model hears as one clip."""
 
     def __init__(self) -> None:
         self.parts: list[Waveform] = []
-        self.length, self.energy, self.sure = 0, 0.0, False
+        self.length, self.energy, self._plain_frames = 0, 0.0, 0
+
+    @property
+    def sure(self) -> bool:
+        return is_sure(self._plain_frames, self.length)
 
     def add(self, piece: Piece) -> int:
         """Take what fits of a piece, and say how many of its samples are left over."""
-        if piece.samples is None:
-            return 0
+        assert piece.samples is not None
         if fits := min(len(piece.samples), WINDOW - self.length):
             self.parts.append(piece.samples[:fits])
             self.length += fits
             self.energy = max(self.energy, piece.energy)
-            self.sure |= piece.sure
+            self._plain_frames += piece.plain_frames * fits // len(piece.samples)
         return len(piece.samples) - fits
 
     def clip(self) -> Waveform:
@@ -71,18 +98,16 @@ class Tally(NamedTuple):
     embedding: Vector | float = 0.0
     energy: float = 0.0
     rival: float = 0.0
-    sure: bool = False
 
-    def plus(self, scored: Scored, length: int, source: Piece | Window) -> "Tally":
+    def plus(self, scored: Scored, length: int, energy: float) -> "Tally":
         if not is_voice(scored):
-            return self._replace(rival=max(self.rival, source.energy))
+            return self._replace(rival=max(self.rival, energy))
         return Tally(
             self.length + length,
             self.probabilities + length * scored.probabilities.astype(np.float64),
             self.embedding + length * scored.embedding.astype(np.float64),
-            max(self.energy, source.energy),
+            max(self.energy, energy),
             self.rival,
-            self.sure or source.sure,
         )
 
     def mean(self) -> Scored:
@@ -95,8 +120,12 @@ class Track:
 
     def __init__(self, job: Job, channel: int | None) -> None:
         self.job, self.channel = job, channel
-        self.window = Window()
-        self._cutter, self._timeline, self._tally = Cutter(), Timeline(job.scorer), Tally()
+        self.window, self._selection = Window(), Selection()
+        self._cutter, self._timeline, self._tally = (
+            Cutter(job.scorer.sensitivity),
+            Timeline(job.scorer),
+            Tally(),
+        )
         self._length, self._loudest_pause = 0, 0.0
         self._held: list[tuple[Waveform, Mask | None]] = []
         self._unscored: list[Piece] = []
@@ -114,8 +143,9 @@ class Track:
 
     def prediction(self, recording: Recording, scored: Scored) -> Prediction:
         """`scored` is the model's answer for the window."""
-        tally = self._tally.plus(scored, self.window.length, self.window)
-        if tally.length and (tally.sure or tally.energy > max(tally.rival, self._loudest_pause)):
+        tally = self._tally.plus(scored, self.window.length, self.window.energy)
+        stands_out = self._selection.has_speech or tally.energy > max(tally.rival, self._loudest_pause)
+        if tally.length and stands_out:
             scored = tally.mean()
         elif is_voice(scored) or not self.window.length:
             scored = Scored(self.job.scorer.silence, scored.embedding)
@@ -131,7 +161,12 @@ class Track:
         masks = [muted for _, muted in held if muted is not None]
         samples = np.concatenate([np.zeros(0, np.float32), *(samples for samples, _ in held)])
         pieces = self._cutter.feed(samples, np.concatenate(masks) if masks else None, last)
-        left_over = [0] * len(self._unscored) + [self.window.add(piece) for piece in pieces]
+        left_over = [0] * len(self._unscored)
+        for piece in pieces:
+            restarts, counted = self._selection.add(piece)
+            if restarts:
+                self.window, self._tally, left_over = Window(), Tally(), [0] * len(left_over)
+            left_over.append([0, *map(self.window.add, counted)][-1])
         self._loudest_pause = max(self._loudest_pause, _loudest_pause(pieces))
         self._unscored += pieces
         self._scores_pieces |= any(left_over)
@@ -141,7 +176,7 @@ class Track:
         scores = self._timeline.score(pieces)
         for piece, scored, length in zip(pieces, scores, left_over, strict=True):
             if length:
-                self._tally = self._tally.plus(scored, length, piece)
+                self._tally = self._tally.plus(scored, length, piece.energy)
         for segment in self._timeline.extend(pieces, scores, last):
             self._segments.append(segment)
             if self.job.on_segment and self.job.timeline:
@@ -156,22 +191,25 @@ class Track:
         return lambda: copy(timeline).extend(pieces, timeline.score(pieces), last=True)
 
 
-def voiced_audio(waveform: Waveform) -> Waveform:
+def voiced_audio(waveform: Waveform, sensitivity: float = 0) -> Waveform:
     """What a model is handed of a 16 kHz clip: its voice, without long pauses. It is empty if there is none.
 
-    Of a voice longer than 15 s, a model hears that much at once and the rest in pieces.
+    `sensitivity` is the `voice_sensitivity` of the model's config. Of a voice longer than 15 s, a model hears
+    that much at once and the rest in pieces.
     """
-    parts = [piece.samples for piece in voiced_pieces(waveform) if piece.samples is not None]
+    parts = [piece.samples for piece in voiced_pieces(waveform, sensitivity) if piece.samples is not None]
     return np.concatenate([np.zeros(0, np.float32), *parts])
 
 
-def voiced_pieces(waveform: Waveform) -> list[Piece]:
-    cutter, pieces = Cutter(), []
+def voiced_pieces(waveform: Waveform, sensitivity: float = 0) -> list[Piece]:
+    cutter, pieces = Cutter(sensitivity), []
     for start in range(0, len(waveform), WINDOW):
         pieces += cutter.feed(waveform[start : start + WINDOW], last=start + WINDOW >= len(waveform))
-    voiced = [piece for piece in pieces if piece.samples is not None]
+    selection, voiced = Selection(), list[Piece]()
+    for restarts, counted in map(selection.add, pieces):
+        voiced[0 if restarts else len(voiced) :] = counted
     rival = _loudest_pause(pieces)
-    return voiced if any(piece.sure or piece.energy > rival for piece in voiced) else []
+    return voiced if selection.has_speech or any(piece.energy > rival for piece in voiced) else []
 
 
 def predict_together(job: Job, recordings: Sequence[Recording]) -> list[Outcome]:

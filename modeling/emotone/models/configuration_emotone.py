@@ -17,12 +17,15 @@ class EmotoneConfig(PreTrainedConfig):
         calibration_temperature: divides the emotion logits; fitted on validation speakers.
         trim_silence: whether the ends of a recording are trimmed with Silero before scoring.
         detects_voice: whether the voice output was trained. If not, only digital silence is `no_voice`.
+        voice_sensitivity: added to the voice finder's log-odds, so that it passes on the sounds that this
+            model was trained on. Training measures it. The default suits speech and bursts alike.
     """
 
     format_version: int = FORMAT_VERSION
     calibration_temperature: float = 1.0
     trim_silence: bool = False
     detects_voice: bool = False
+    voice_sensitivity: float = 3.0
 
     def __post_init__(self, **kwargs: Any) -> None:
         if (count := kwargs.get("num_labels") or 0) > MAX_LABELS:  # before transformers names each one
@@ -33,7 +36,9 @@ class EmotoneConfig(PreTrainedConfig):
                 f"The checkpoint has format {self.format_version}, and this emotone reads up to "
                 f"{FORMAT_VERSION}. Upgrade emotone."
             )
-        self.check_ranges(num_labels=(1, MAX_LABELS), calibration_temperature=(0.01, 100))
+        self.check_ranges(
+            num_labels=(1, MAX_LABELS), calibration_temperature=(0.01, 100), voice_sensitivity=(0, 100)
+        )
         if NO_VOICE in self.labels[:-1]:
             raise ValueError(f"'{NO_VOICE}' must be the last label. Move it to the end of id2label.")
 

@@ -44,7 +44,8 @@ pipeline("audio-classification", model={location})("call.m4a")
 ```"""
 WITHOUT_EMOTONE = """\
 Where emotone is not installed, transformers can run this repository's own code. That needs \
-transformers {transformers} and torch {torch}, or later. Give it up to 15 s of mono audio at 16 kHz.
+transformers {transformers} and torch {torch}, or later. Give it up to 15 s of mono audio at 16 kHz, cut to the voice: \
+only emotone removes long pauses, and noise before and after.
 
 ```python
 from transformers import pipeline
@@ -155,7 +156,9 @@ def _limits(record: Record) -> list[str]:
     elif not (is_burst_model(record.labels) or measured_row(record, "conversation")):
         limits.append("This card has no figure on conversation, which differs from acted and read speech.")
     if not record.config.get("detects_voice"):
-        limits.append(f"Only digital silence is `{NO_VOICE}`: it gives an emotion to noise and music.")
+        limits.append(
+            f"It has not learned `{NO_VOICE}`, so any noise that passes for a voice gets an emotion."
+        )
     if record.config.get("trim_silence"):
         limits.append(
             "It was trained on clips with silent ends trimmed. emotone repeats that; with remote code "

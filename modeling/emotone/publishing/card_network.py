@@ -59,7 +59,7 @@ def origin_blocks(record: Record) -> list[str]:
     if record.base:
         blocks.append(f"It was adapted from {_named(record.base)}{listed}.")
     if taught := record.recipe.get("distillation"):
-        targets = "scores and features" if taught.get("features") else "scores"
+        targets = "scores and features" if taught.get("features") or taught.get("frames") else "scores"
         blocks.append(
             f"It was distilled from the {targets} of {_named(taught['teacher'])}{listed}. "
             "Those targets are model-labelled."

@@ -85,13 +85,14 @@ class FeatureCache:
     """Every frozen part of one model. The key covers the audio, the preprocessing and the weights."""
 
     def __init__(
-        self, model: EmotoneForAudioClassification, extractor: Any, bfloat16: bool, finds_voice: bool = True
+        self, model: EmotoneForAudioClassification, extractor: Any, bfloat16: bool, sensitivity: float | None
     ) -> None:
+        """Clips are cut to their voice with the finder's `sensitivity`, and kept whole if it is None."""
         self.device, self.bfloat16 = model.device, bfloat16
-        self.finds_voice, self.trims = finds_voice, model.config.trim_silence
+        self.sensitivity, self.trims = sensitivity, model.config.trim_silence
         self.preprocessing = f"trim={self.trims} pauses={extractor.shortens_pauses}"
-        if finds_voice:
-            self.preprocessing += f" voice={VOICE_VERSION}"
+        if sensitivity is not None:
+            self.preprocessing += f" voice={VOICE_VERSION}+{sensitivity:g}"
         self.parts = {
             # The log-Mel is always computed in float32.
             part.name: PartCache(part, f"{self.preprocessing} bfloat16={bfloat16 and part.name != LOG_MEL}")
@@ -126,7 +127,7 @@ class FeatureCache:
 
     def _prepared(self, clip: Waveform) -> Waveform:
         """What prediction would hand the model. A clip with no voice stays whole, to show what that is."""
-        if self.finds_voice and len(voice := voiced_audio(clip)):
+        if self.sensitivity is not None and len(voice := voiced_audio(clip, self.sensitivity)):
             clip = voice
         return trim_silence(clip) if self.trims else clip
 

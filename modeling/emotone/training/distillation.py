@@ -61,7 +61,7 @@ class Teacher:
             )
         self.settings, self.model, self.student = settings, model.to(heard.device), student
         self.columns = [model.config.labels.index(emotion) for emotion in student.config.emotions]
-        self.cache = FeatureCache(self.model, extractor, heard.bfloat16, heard.finds_voice)
+        self.cache = FeatureCache(self.model, extractor, heard.bfloat16, heard.sensitivity)
         self.imitated = list(self.cache.parts.values())[-1].part  # a hybrid's acoustic stream
         if settings.frames:
             if student.frame_width is None or self.cache.preprocessing != heard.preprocessing:

@@ -14,7 +14,14 @@ from emotone.models.modeling_emotone import EmotionHead
 ADAPTER = "adapter"
 # PEFT would take a config.json for a whole model's.
 SETTINGS = "emotone_config.json"
-ADAPTED_SETTINGS = ("id2label", "label2id", "calibration_temperature", "detects_voice", "trainable_layers")
+ADAPTED_SETTINGS = (
+    "id2label",
+    "label2id",
+    "calibration_temperature",
+    "detects_voice",
+    "voice_sensitivity",
+    "trainable_layers",
+)
 # An adapter holds the whole fusion and head, so these are all that it needs of its base.
 BASE_SETTINGS = (
     *(f"{stream}_{key}" for stream in ("acoustic", "semantic") for key in ("backbone", "revision", "layers")),

@@ -10,15 +10,17 @@ from torch.nn import functional as F
 from transformers import EvalPrediction, Trainer, TrainingArguments
 from transformers.trainer_utils import PredictionOutput
 
+from emotone.corpora import survey, take, waveforms
 from emotone.errors import EmotoneError
 from emotone.evaluation.metrics import score
+from emotone.inference.pieces import sensitivity_for
 from emotone.models import HybridConfig
 from emotone.models.masking import valid_frames
 from emotone.models.modeling_emotone import LOG_MEL
 from emotone.training import losses
 from emotone.training.augmentation import Augmenter
 from emotone.training.cache import FeatureCache
-from emotone.training.clips import UNLABELLED, CachedClips, collate
+from emotone.training.clips import UNLABELLED, CachedClips, collate, trusted_labels
 from emotone.training.distillation import Teacher
 from emotone.training.folder import writing_weights
 from emotone.training.machine import tune_process, uses_bfloat16
@@ -27,7 +29,7 @@ from emotone.training.sampling import EpochSampler
 
 # Batches are padded to a multiple of this, because every new shape costs a compilation of kernels.
 PADDING_SECONDS = 0.16
-MOST_NOISE_CLIPS = 1000
+MOST_NOISE_CLIPS, SENSITIVITY_CLIPS = 1000, 600
 
 
 class EmotionTrainer(Trainer):
@@ -67,7 +69,12 @@ class EmotionTrainer(Trainer):
         )
         self.bfloat16 = args.bf16 or uses_bfloat16(self.recipe.precision, args.device)
         was_training = model.training
-        self.cache = FeatureCache(model.eval(), processing_class, self.bfloat16, self.recipe.find_voice)
+        if train_dataset is not None:
+            # A few clips may not show all that a base model can hear.
+            inherited = model.config.voice_sensitivity if self.recipe.base else 0.0
+            model.config.voice_sensitivity = max(inherited, self._sensitivity(train_dataset))
+        sensitivity = model.config.voice_sensitivity if self.recipe.find_voice else None
+        self.cache = FeatureCache(model.eval(), processing_class, self.bfloat16, sensitivity)
         self.eval_dataset = None if eval_dataset is None else self.cached(eval_dataset)
         self.class_weights: Tensor | None = None
         self.augmenter: Augmenter | None = None
@@ -77,6 +84,11 @@ class EmotionTrainer(Trainer):
             self._prepare_training(self.cached(train_dataset, training=True))
         model.train(was_training)
         torch.manual_seed(args.seed + args.process_index)
+
+    def _sensitivity(self, table: Dataset) -> float:
+        rows = np.flatnonzero(np.isin(trusted_labels(table, self.recipe.mix), self.emotions))
+        sample, _ = survey(take(table, rows[:: len(rows) // SENSITIVITY_CLIPS + 1]))
+        return sensitivity_for(clip for _, clip in waveforms(sample))
 
     def cached(self, table: Any, training: bool = False) -> CachedClips:
         if isinstance(table, CachedClips):
