@@ -35,10 +35,15 @@ FROZEN, SMALL = ("steps=300",), ("steps=600",)
 # A family's members differ in depth alone. Each is a recipe and its overrides.
 FAMILIES = {
     "hybrid": {
-        "3 + 2 layers": ("hybrid", "model.semantic_layers=[2, 3]", "model.acoustic_layers=[1, 2]", *FROZEN),
-        "6 + 4 layers": ("hybrid", *FROZEN),
+        "3 + 2 layers": (
+            "hybrid-wav2vec2",
+            "model.semantic_layers=[2, 3]",
+            "model.acoustic_layers=[1, 2]",
+            *FROZEN,
+        ),
+        "6 + 4 layers": ("hybrid-wav2vec2", *FROZEN),
         "12 + 12 layers": (
-            "hybrid",
+            "hybrid-wav2vec2",
             "model.semantic_layers=[3, 6, 9, 12]",
             "model.acoustic_layers=[4, 8, 12]",
             *FROZEN,

@@ -21,7 +21,7 @@ DIP = 15
 
 # A frame is voice if its log-odds are positive, and are LIKELY within REACH frames.
 LIKELY, REACH = 1.5, 10
-MISSED_SHARE = 0.005
+MISSED_SHARE, HEADROOM = 0.005, 1.0
 # A frame is plainly speech if its log-odds of speech are PLAIN, and SPEECH_FRAMES make a piece so.
 PLAIN, SPEECH_FRAMES = 3.0, 8
 SURE_FRAMES, SURE_SHARE = 25, 0.2
@@ -33,9 +33,10 @@ def is_sure(plain_frames: int, samples: int) -> bool:
 
 
 def sensitivity_for(clips: Iterable[Waveform]) -> float:
-    """The least, in steps of a half, at which a voice is found in nearly all of these clips."""
+    """Enough to find a voice in nearly all of these clips, and in others like them. In steps of a half."""
     peaks = [Finder().feed(clip[:WINDOW], last=True)["voice"].max() for clip in clips if clip.any()]
-    return max(math.ceil(2 * (LIKELY - np.quantile(peaks or [LIKELY], MISSED_SHARE, method="lower"))) / 2, 0)
+    shortfall = LIKELY - np.quantile(peaks or [LIKELY], MISSED_SHARE)
+    return math.ceil(2 * (shortfall + HEADROOM)) / 2 if shortfall > 0 else 0.0
 
 
 class Piece(NamedTuple):

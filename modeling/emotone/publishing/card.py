@@ -44,8 +44,8 @@ pipeline("audio-classification", model={location})("call.m4a")
 ```"""
 WITHOUT_EMOTONE = """\
 Where emotone is not installed, transformers can run this repository's own code. That needs \
-transformers {transformers} and torch {torch}, or later. Give it up to 15 s of mono audio at 16 kHz, cut to the voice: \
-only emotone removes long pauses, and noise before and after.
+transformers {transformers} and torch {torch}, or later. Give it up to 15 s of mono audio at 16 kHz, \
+cut to the voice: only emotone removes long pauses, and noise before and after.
 
 ```python
 from transformers import pipeline

@@ -28,10 +28,11 @@ class_weights: false
 label_smoothing: 0.05
 optimizer: muon
 batch_size: 64
+backbone_rate_factor: 0.7
 weight_decay: 0.05
 warmup: 0.04
 clips_per_epoch: 19200
-epochs: 12
+epochs: 20
 max_seconds: 3.5
 save_float16: true
 augmentation:
