@@ -11,6 +11,6 @@ import emotone.hf
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)
-classify = pipeline("audio-classification", model=emotone.checkpoint_path("seteab-r4"))
+classify = pipeline("audio-classification", model=emotone.checkpoint_path("compact"))
 for entry in classify(sys.argv[1], top_k=3):
     print(f"{entry['label']} ({entry['score']:.2f})")

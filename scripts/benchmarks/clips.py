@@ -25,6 +25,7 @@ def clip(setting: Setting) -> Iterator[Row]:
     times = side_by_side(
         setting.size(11),
         recognizer=partial(recognizer.predict, waveform, SAMPLING_RATE),
+        compact=partial(Recognizer("compact", threads=1).predict, waveform, SAMPLING_RATE),
         pipeline=partial(ours, waveform),
         stock=partial(peers.stock_pipeline(), waveform),
         textbook=partial(textbook_classifier(), waveform),
@@ -32,6 +33,7 @@ def clip(setting: Setting) -> Iterator[Row]:
         **products,
         **ffts,
     )
+    yield Row("`Recognizer`, `compact`, 5 s", times["compact"], STOCK, times["stock"], target=100)
     work, mine = "`Recognizer`, SETEAB, 5 s", times["recognizer"]
     yield Row(work, mine, STOCK, times["stock"], target=350)
     if "egemaps" in times:

@@ -59,7 +59,7 @@ def test_the_example_clip_is_a_voice(expected):
 
 def test_models_lists_the_default_with_its_labels(expected):
     name, labels, *_ = CliRunner().invoke(app, ["models"]).stdout.splitlines()
-    assert name.startswith("seteab-r4 (the default)")
+    assert name.startswith("compact (the default)")
     assert labels.strip().split(", ") == list(expected.scores)
 
 

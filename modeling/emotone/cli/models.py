@@ -9,7 +9,7 @@ def models() -> None:
     """List the bundled models, and the labels that each says."""
     from emotone.inference.checkpoints import BUNDLED, DEFAULT_MODEL, GRAPH, bundled_names, read_config
 
-    for name in sorted(bundled_names(), key=lambda name: (not name.startswith(DEFAULT_MODEL), name)):
+    for name in sorted(bundled_names(), key=lambda name: (name != DEFAULT_MODEL, name)):
         folder = BUNDLED / name
         size = sum(file.stat().st_size for file in folder.glob("*.safetensors")) / 1e6
         needs = (

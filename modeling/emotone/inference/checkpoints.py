@@ -9,7 +9,7 @@ from typing import Any
 from emotone.errors import EmotoneError, needs_extra
 from emotone.text import printable
 
-DEFAULT_MODEL = "seteab-r4"
+DEFAULT_MODEL = "compact"
 BUNDLED = Path(__file__).parent.parent / "checkpoints"
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS, GRAPH = "model.safetensors", "model.onnx"

@@ -21,7 +21,7 @@ mix:
   music: {share: 0.01, degraded: 1}
   generated: {share: 0.03, limit: 300}
 anchor: {corpus: "commonvoice,speechocean,sarawak,breton-chess", certainty: 0.6, called_neutral: 0.92}
-calibration: {offsets: {no_voice: 1}, softening: 1.3}
+calibration: {offsets: {no_voice: 1}}
 distillation: {teacher: hybrid, scores: 0.85, frames: 1, temperature: 0.7}
 model: {dropout: 0}
 class_weights: false
