@@ -234,7 +234,9 @@ def test_a_model_without_the_four_labels_is_refused(root, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_command_counts_angry_segments_for_each_hour_of_speech(root, tmp_path):
+def test_the_command_counts_angry_segments_for_each_hour_of_speech(root, tmp_path, monkeypatch):
+    # Long enough to give each clip a segment of its own.
+    monkeypatch.setattr("emotone.evaluation.yardstick_sets.PAUSE_SECONDS", 2)
     checkpoint = mel_checkpoint(tmp_path / "model", **SMALL_SETEAB)
     model = SeteabForAudioClassification.from_pretrained(checkpoint)
     model.head.emotion.bias.data[0] = 1000
