@@ -32,7 +32,7 @@ PAGES = [
     *(f"docs/{name}.md" for name in ("training", "own-data", "adapting", "evaluation", "corpora")),
 ]
 # Other tests run these, against local servers.
-ONLY_PARSED = re.compile(r"--data (team|your-name)/|org/some-classifier|--corpus emodb|^demo")
+ONLY_PARSED = re.compile(r"--data (team|your-name)/|org/some-classifier|--corpus emodb|^demo|@v1")
 SMALLER = {r"--clips [\d,]+": "--clips 12", r"--corpus urdu(?! --data)": "--corpus urdu --data URDU"}
 CODES = {"angry": ("ANG", "A", "Anger", "05"), "sad": ("SAD", "S", "Sadness", "04")}
 
@@ -109,6 +109,7 @@ def stage(tmp_path_factory):
     write_data(folder / "data")
     backbones = save_backbones(folder)
     with_onnx(mel_checkpoint(folder / "bundled/seteab-r4", emotions=EMOTIONS, **SMALL_SETEAB))
+    shutil.copytree(folder / "bundled/seteab-r4", folder / "bundled/compact")
     for name, labels in (("hybrid", EMOTIONS), ("hybrid-bursts", list(burst_groups()))):
         for part in tiny_hybrid(backbones, labels):
             part.save_pretrained(folder / "bundled" / name)
