@@ -36,7 +36,7 @@ from tests.audio.recordings import hiss, write_wav
 from tests.tiny_hybrid import save_backbones
 from tests.training.tiny import TINY, record, tiny_recipe, weights
 
-LEARNS = ["epochs=10", "learning_rate=0.02", "augmentation={}"]
+LEARNS = ["epochs=20", "learning_rate=0.02", "augmentation={}"]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def learned(splits, tmp_path_factory):
 
 def test_a_run_learns_and_leaves_a_whole_model(learned):
     assert record(learned)["test"]["ua"] == 1
-    assert [epoch["epoch"] for epoch in record(learned)["history"]] == list(range(1, 11))
+    assert [epoch["epoch"] for epoch in record(learned)["history"]] == list(range(1, 21))
     assert {path.name for path in learned.iterdir()} == {
         *("config.json", "preprocessor_config.json", "model.safetensors", "model.onnx"),
         *("recipe.yaml", "clips.csv", "run.json", "curves.png", "answers.npz"),
@@ -201,7 +201,11 @@ def test_generated_sounds_teach_no_voice(splits, tmp_path):
 def test_a_student_learns_from_its_teacher_alone(learned, splits, tmp_path):
     taught = [f"distillation.teacher={learned}", "distillation.scores=1", "distillation.features=1"]
     misled = splits["train"].map(lambda label: {"label": (label + 1) % 3}, input_columns="label")
-    run = train(tiny_recipe(*LEARNS, *taught, "seed=1"), {**splits, "train": misled}, tmp_path / "student")
+    run = train(
+        tiny_recipe(*LEARNS, *taught, "seed=1", "epochs=30"),
+        {**splits, "train": misled},
+        tmp_path / "student",
+    )
     assert record(run)["test"]["ua"] == 1
     with pytest.raises(EmotoneError, match="of these test clips"):
         train(tiny_recipe(*taught), {**splits, "test": splits["train"]}, tmp_path / "leak")
