@@ -1,56 +1,12 @@
 """The SETEAB paper's four tables and its Figure 2: python scripts/reproduce.py --data ROOT"""
 
+import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+sys.path.insert(0, str(Path(__file__).parents[1]))  # research/ is in the clone, and is not installed
 
 from emotone.cli import run
-from emotone.cli.status import failing_if_unreadable
-from emotone.errors import EmotoneError, needs_extra
-
-
-def names(listed: str) -> list[str]:
-    return listed.replace(",", " ").split()
-
-
-def reproduce(
-    overrides: Annotated[list[str] | None, typer.Argument(help="KEY=VALUE, for every recipe.")] = None,
-    data: Annotated[
-        Path | None,
-        typer.Option(help="Holds a folder for each corpus, and emobox. Without it, only redraws the tables."),
-    ] = None,
-    tables: Annotated[str, typer.Option(help="Some of 1,2,3,4,cross. All, by default.")] = "",
-    corpora: Annotated[
-        str, typer.Option(help="Such as cremad,ravdess. All that are there, by default.")
-    ] = "",
-    models: Annotated[str, typer.Option(help="Recipes, with commas. Each table's own, by default.")] = "",
-    output: Annotated[Path, typer.Option(help="For the trained models.")] = Path("runs/reproduce"),
-    results: Annotated[
-        Path | None, typer.Option(help="For the scores, tables and figure. OUTPUT/results, by default.")
-    ] = None,
-) -> None:
-    """Train what the paper's tables need, and set the results beside the paper's. Repeat it to resume."""
-    with needs_extra("train", "Reproducing the paper"):
-        from emotone.evaluation.records import write_text
-        from emotone.experiments.paper import read_results
-        from emotone.experiments.paper_figure import plot_accuracy_against_cost
-        from emotone.experiments.paper_tables import paper_tables
-        from emotone.experiments.reproduction import plan, run_plan
-
-    results = results or output / "results"
-    if data is None and not results.is_dir():
-        raise EmotoneError(f"{results} does not exist. Give the --results of an earlier run, or --data.")
-    with failing_if_unreadable():
-        if data is not None:
-            work = plan(data, names(tables), names(corpora), names(models))
-            run_plan(work, data, output, results, overrides or ())
-        saved = read_results(results)
-        text = paper_tables(saved)
-        write_text(results / "seteab-tables.md", text)
-        plot_accuracy_against_cost(saved, results / "accuracy-against-cost.png")
-        print(text, end="")
-
+from research.paper.command import reproduce
 
 if __name__ == "__main__":
     run(reproduce)

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from emotone import Recognizer
+from emotone.checkpoint import BUNDLED, bundled_names
 from emotone.cli import COMMANDS
-from emotone.inference.checkpoints import BUNDLED, bundled_names
 from tests.audio.recordings import SPEECH_FILE, encode
 from tests.manual import ROOT
 from tests.processes import PIP, install
@@ -26,7 +26,6 @@ NEEDS = {
     "adapt seteab-r4 --data clips --output run": "train",
     "evaluate seteab-r4 --data clips --output run": "train",
     "compare seteab-r4 --data clips --output run": "train",
-    "yardstick seteab-r4 --data clips --output run": "train",
     "publish seteab-r4 org/name --dry-run": "train",
     "export seteab-r4 --output model.onnx": "torch",
     "predict call.m4a --model hybrid": "torch",

@@ -14,9 +14,9 @@ import typer
 import yaml
 from huggingface_hub import ModelCard
 
+from emotone import checkpoint
 from emotone.cli import app
-from emotone.corpora import burst_groups
-from emotone.inference import checkpoints
+from emotone.labels import burst_groups
 from emotone.training import Recipe, load_recipe
 from emotone.training import recipe as recipes
 from tests.audio.recordings import SPEECH_FILE, encode
@@ -62,7 +62,7 @@ def test_the_page_on_training_names_every_key_and_its_recipes_load(tmp_path):
     sections = (
         Recipe,
         recipes.Augmentation,
-        recipes.Source,
+        recipes.MixEntry,
         recipes.Anchor,
         recipes.Distillation,
         recipes.Calibration,
@@ -126,7 +126,7 @@ def stage(tmp_path_factory):
 
 @pytest.fixture
 def on_stage(stage, hub, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(checkpoints, "BUNDLED", stage / "bundled")
+    monkeypatch.setattr(checkpoint, "BUNDLED", stage / "bundled")
     monkeypatch.setattr(recipes, "RECIPES", stage / "recipes")
     monkeypatch.chdir(shutil.copytree(stage / "data", tmp_path / "work"))
 
@@ -136,7 +136,7 @@ def quickened(command):
     for slow, quick in SMALLER.items():
         command = re.sub(slow, quick, command)
     trains = {"train": " epochs=1", "adapt": " epochs=1", "compare": " epochs=1 --folds 2"}
-    return command + (trains | {"yardstick": " --limit 4"}).get(command.split()[0], "")
+    return command + trains.get(command.split()[0], "")
 
 
 def run_commands(page):

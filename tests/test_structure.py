@@ -1,4 +1,5 @@
 import ast
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,19 @@ import emotone
 PACKAGE = Path(emotone.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
-    *("errors", "files", "text", "audio", "models", "export", "inference", "__init__", "hf", "corpora"),
-    *("evaluation", "publishing", "training", "experiments", "demo", "cli"),
+    *(
+        "text",
+        "errors",
+        "files",
+        "labels",
+        "audio",
+        "models",
+        "checkpoint",
+        "results",
+        "annotations",
+        "export",
+    ),
+    *("inference", "__init__", "hf", "corpora", "evaluation", "publishing", "training", "apps", "cli"),
 ]
 
 
@@ -48,3 +60,17 @@ def test_models_can_be_remote_code(file):
     for dots, module in imports(file):
         assert module.split(".")[0] != "emotone"
         assert dots == 0 or (dots == 1 and (file.parent / f"{module}.py").is_file())
+
+
+def test_no_two_files_or_classes_share_a_name():
+    files = [file for file in PACKAGE.rglob("*.py") if file.stem != "__init__"]
+    trees = [ast.parse(file.read_bytes()) for file in files]
+    classes = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
+    counts = Counter([*(file.name for file in files), *classes])
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_the_package_does_not_need_the_laboratory():
+    assert not [
+        file for file in PACKAGE.rglob("*.py") for _, name in imports(file) if name.startswith("research")
+    ]

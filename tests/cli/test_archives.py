@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from emotone import EmotoneError, Recognizer
-from emotone.inference.archive import Archive
-from emotone.inference.rows import JsonRows
+from emotone.annotations.rows import JsonRows
+from emotone.cli.archive import Archive
 from tests.audio.recordings import RATE, SPEECH, write_wav
 from tests.cli.test_predict import COMMAND, json_rows, model, predict  # noqa: F401
 

@@ -23,12 +23,10 @@ def clips(tmp_path, monkeypatch):
     write_manifest(tmp_path, [(who, label, sound) for who in "ab" for label, sound in labels.items()])
 
 
-@pytest.mark.parametrize(
-    "command", ["predict", "train", "adapt", "evaluate", "compare", "yardstick", "export"]
-)
+@pytest.mark.parametrize("command", ["predict", "train", "adapt", "evaluate", "compare", "export"])
 def test_a_tilde_that_the_shell_left_is_the_home_folder(command, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    arguments = ["seteab-r4", "--output=~/out", *(["--data=x"] if command == "yardstick" else [])]
+    arguments = ["seteab-r4", "--output=~/out"]
     context = typer.main.get_command(app).commands[command].make_context(command, arguments)
     assert context.params["output"] == tmp_path / "out"
 

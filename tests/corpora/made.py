@@ -9,8 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from emotone.corpora import DataSource, column, label_names, load_data
-from emotone.corpora.clips import Clip
-from emotone.corpora.table import to_tables
+from emotone.corpora.table import Clip, to_tables
 
 
 def wav_bytes(seed, seconds=0.05, channels=1):

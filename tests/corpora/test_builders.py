@@ -11,7 +11,6 @@ from emotone.corpora import (
     CORPORA,
     HELD_OUT,
     DataSource,
-    burst_groups,
     column,
     listener_votes,
     load_corpus,
@@ -19,6 +18,7 @@ from emotone.corpora import (
     survey,
 )
 from emotone.errors import EmotoneError
+from emotone.labels import burst_groups
 from tests.corpora.made import rows, write_wavs
 
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"

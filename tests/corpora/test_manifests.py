@@ -8,7 +8,8 @@ import zipfile
 import openpyxl
 import pytest
 
-from emotone.corpora import column, make_splits, sheets
+from emotone.annotations import sheets
+from emotone.corpora import column, make_splits
 from emotone.corpora.manifests import read_manifest
 from emotone.errors import EmotoneError
 from tests.corpora.made import load, rows, write_wavs

@@ -6,7 +6,7 @@ import wave
 import numpy as np
 
 from emotone.evaluation.classifier import Classifier
-from emotone.inference import Prediction, Segment
+from emotone.results import Prediction, Segment
 from tests.audio.recordings import RATE, babble, hiss
 
 PITCHES = {"angry": 400, "happy": 800, "neutral": 1200, "sad": 1600, "bored": 2000}

@@ -1,18 +1,9 @@
 import numpy as np
 import pytest
 
-from emotone.evaluation.conditions import (
-    LIVING_ROOM,
-    Room,
-    add_noise,
-    loudest_stretch,
-    mu_law,
-    overdriven,
-    phone_line,
-    power,
-    quietened,
-)
-from emotone.evaluation.sounds import SOUNDS, generate_sound
+from emotone.audio.degradation import Room, add_noise, mu_law, power
+from emotone.evaluation.conditions import LIVING_ROOM, loudest_stretch, overdriven, phone_line, quietened
+from emotone.training.synthesis import SOUNDS, generate_sound
 
 
 def tone(hertz, seconds=1.0, level=0.3):

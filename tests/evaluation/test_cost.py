@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from emotone.evaluation.cost import cost
 from emotone.models import SeteabForAudioClassification
+from emotone.training.cross_validation import cost
 
 
 def test_seteab_costs_what_the_paper_says():

@@ -18,15 +18,15 @@ from typer.testing import CliRunner
 
 from emotone import EmotoneError, Recognizer
 from emotone.audio import read_audio
+from emotone.checkpoint import bundled_names, locate
 from emotone.cli import app
-from emotone.corpora import DataSource, burst_groups, column, load_data, survey
+from emotone.corpora import DataSource, column, load_data, survey
 from emotone.corpora.catalog import HELD_OUT
 from emotone.evaluation.classifier import Classifier
 from emotone.evaluation.evaluate_metric import EmotionMetrics
-from emotone.evaluation.heard import Heard
-from emotone.evaluation.known_clips import KNOWN_CLIPS
-from emotone.evaluation.scoring import evaluate_model
-from emotone.inference import bundled_names, locate
+from emotone.evaluation.evaluating import evaluate_model
+from emotone.evaluation.overlap import KNOWN_CLIPS, TrainingData
+from emotone.labels import burst_groups
 from emotone.models.hybrid_kernels import cpu_runs_int8
 from tests.audio.recordings import encode
 from tests.evaluation.pitches import PITCHES, PitchReader, write_manifest
@@ -75,7 +75,7 @@ def test_the_command_scores_what_users_get(checkpoint, manifest, tmp_path):
     rows = pd.read_csv(tmp_path / "out/predictions.csv")
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     answers = Recognizer(checkpoint).predict(list(rows["file"]))
-    assert result.exit_code == 0 and f"{metrics['ua']:.3f}" in result.stdout
+    assert result.exit_code == 0 and f"{metrics['ua']:.1%}" in result.stdout
     assert list(rows["p(sad)"]) == pytest.approx([answer.scores["sad"] for answer in answers], abs=1e-4)
     assert metrics["wa"] == np.mean(rows["label"] == [answer.label for answer in answers])
     assert (metrics["clips"], metrics["resampled"]) == (12, {"unit": "speakers", "count": 3})
@@ -228,7 +228,7 @@ def test_other_recordings_under_a_corpus_names_are_not_taken_for_it(sample_data,
 @pytest.mark.parametrize("name", bundled_names())
 def test_every_corpus_behind_a_bundled_model_is_known(name):
     with np.load(KNOWN_CLIPS) as known:
-        assert all(known[f"{corpus}/train"].size for corpus in Heard.by(locate(name)).listed_corpora)
+        assert all(known[f"{corpus}/train"].size for corpus in TrainingData.of(locate(name)).listed_corpora)
 
 
 def test_int8_is_recorded_only_where_it_is_used(checkpoint, manifest, tmp_path):
@@ -281,7 +281,7 @@ def test_someone_elses_classifier_scores_as_in_its_own_pipeline(manifest, tmp_pa
     assert list(rows["p(angry)"]) == pytest.approx(expected, abs=1e-5) and np.ptp(expected) > 1e-3
     assert metrics["renamed"] == {"neu": "neutral", "Happiness": "happy", "ang": "angry"}
     assert any("no full record" in caveat for caveat in metrics["caveats"])
-    assert Classifier(folder).guess([np.ones(10, np.float32)], 1)[1].sum() == pytest.approx(1)
+    assert Classifier(folder).score([np.ones(10, np.float32)], 1).to_numpy().sum() == pytest.approx(1)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 from typer.testing import CliRunner
 
+from emotone.checkpoint import describes_checkpoint
 from emotone.cli import app
-from emotone.export import describes_checkpoint
 from tests.export.test_export import open_session
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint
 

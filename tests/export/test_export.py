@@ -10,11 +10,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from emotone.audio import read_audio
+from emotone.checkpoint import describes_checkpoint, load_model
 from emotone.errors import EmotoneError
-from emotone.export import describes_checkpoint, export_onnx, seteab
-from emotone.export.loading import load_folder
-from emotone.export.parity import probe_clips
+from emotone.export import export_onnx, seteab_graph
 from emotone.export.spectrum import factor_dft
+from emotone.export.writing import probe_clips
 from emotone.models.log_mel import MIN_SAMPLES, LogMel
 from tests.export.tiny import (
     EMOTIONS,
@@ -38,7 +38,7 @@ def open_session(file, threads=1, level=onnxruntime.GraphOptimizationLevel.ORT_E
 
 
 def torch_probabilities(folder, clips):
-    model, extractor = load_folder(folder)
+    model, extractor = load_model(folder)
     with torch.no_grad():
         return np.concatenate(
             [model(**extractor(clip, return_tensors="pt")).logits.softmax(-1) for clip in clips]
@@ -169,7 +169,7 @@ def test_the_int8_hybrid_multiplies_integers_and_ignores_its_batch(tmp_path):
 def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
     folder = mel_checkpoint(tmp_path, **SMALL_SETEAB)
     (folder / "model.onnx").write_bytes(b"earlier")
-    monkeypatch.setattr(seteab, "RES2_DILATION", 1)
+    monkeypatch.setattr(seteab_graph, "RES2_DILATION", 1)
     with pytest.raises(EmotoneError, match="differ from torch"):
         export_onnx(folder, folder / "model.onnx")
     assert (folder / "model.onnx").read_bytes() == b"earlier"
@@ -188,7 +188,7 @@ def test_a_file_is_stale_once_the_weights_or_the_temperature_change(tmp_path):
 
 
 def test_a_folder_that_is_no_checkpoint_is_named(tmp_path):
-    with pytest.raises(EmotoneError, match=f"{tmp_path}: the checkpoint cannot be loaded"):
+    with pytest.raises(EmotoneError, match=f"{tmp_path}: there is no config.json"):
         export_onnx(tmp_path, tmp_path / "model.onnx")
 
 

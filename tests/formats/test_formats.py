@@ -10,9 +10,8 @@ import yaml
 
 from emotone import Recognizer
 from emotone.audio import read_audio
-from emotone.evaluation.heard import Heard
-from emotone.export import describes_checkpoint
-from emotone.inference import load_model
+from emotone.checkpoint import describes_checkpoint, load_model
+from emotone.evaluation.overlap import TrainingData
 from emotone.models.configuration_emotone import FORMAT_VERSION
 from emotone.publishing.record import Record
 from emotone.training import load_adapter, load_recipe
@@ -56,6 +55,6 @@ def test_a_runs_records(saved):
     run = saved / "seteab"
     written = yaml.safe_load((run / "recipe.yaml").read_bytes())
     assert load_recipe(run / "recipe.yaml").model_dump(mode="json", exclude_unset=True) == written
-    record, heard = Record.of(run).run, Heard.by(run)
+    record, heard = Record.of(run).run, TrainingData.of(run)
     assert (record["recipe"], record["epochs"], heard.complete) == ("seteab-r4", 4, True)
     assert len(heard.clips) == record["data"]["train"]["clips"] + record["data"]["validation"]["clips"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from emotone import Recognizer
-from emotone.inference.scoring import Scored
+from emotone.inference.engines import Scores
 from tests.audio.recordings import RATE
 from tests.export.tiny import SMALL_SETEAB, hybrid_checkpoint, mel_checkpoint, with_onnx
 
@@ -30,7 +30,7 @@ def by_pitch(waveforms):
         band = np.digitize(np.fft.rfftfreq(len(waveform), 1 / RATE), [60, 100])
         low, high, rest = np.bincount(band, power, minlength=3) * [1, 1, 0.001] + [0, 0, 1e-30]
         probabilities = np.array([high, 0, low, 0, rest]) / (low + high + rest)
-        results.append(Scored(probabilities, probabilities))
+        results.append(Scores(probabilities, probabilities))
     return results
 
 

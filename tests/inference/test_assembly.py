@@ -9,9 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from emotone.checkpoint import assemble, checkpoint_path, load_model, strip
 from emotone.errors import EmotoneError
-from emotone.inference import checkpoint_path, load_model
-from emotone.inference.assembly import assemble, strip
 from tests.tiny_hybrid import save_tiny_hybrid
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from emotone.inference.checkpoints import BUNDLED
+from emotone.checkpoint import BUNDLED
 from emotone.models import HybridForAudioClassification
 from emotone.training.lora import FIRST_HYBRID
 

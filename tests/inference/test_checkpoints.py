@@ -4,8 +4,9 @@ import sys
 import pytest
 from safetensors.torch import load_file, save_file
 
-from emotone import EmotoneError, Recognizer, checkpoint_path, models
-from emotone.inference import NO_VOICE, checkpoints, load_model
+from emotone import EmotoneError, Recognizer, checkpoint, checkpoint_path, models
+from emotone.checkpoint import load_model
+from emotone.labels import NO_VOICE
 from tests.audio.recordings import SPEECH_FILE
 from tests.export.tiny import edit_json
 
@@ -22,7 +23,7 @@ def edit_weights(folder, change):
 
 
 def test_the_torch_free_constants_are_the_models():
-    assert (checkpoints.FORMAT_VERSION, NO_VOICE) == (models.FORMAT_VERSION, models.NO_VOICE)
+    assert (checkpoint.FORMAT_VERSION, NO_VOICE) == (models.FORMAT_VERSION, models.NO_VOICE)
 
 
 @pytest.mark.parametrize("load", [Recognizer, load_model])
@@ -80,8 +81,9 @@ def test_a_mistyped_name_is_not_sent_to_the_hub(tmp_path, monkeypatch, name):
 
 
 def test_a_model_that_needs_torch_names_the_extra(hybrid, monkeypatch):
-    monkeypatch.delitem(sys.modules, "emotone.export.loading", raising=False)
-    monkeypatch.setitem(sys.modules, "transformers.utils", None)
+    monkeypatch.delitem(sys.modules, "emotone.models")
+    monkeypatch.delitem(sys.modules, "emotone.models.configuration_emotone")
+    monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(EmotoneError, match=r'pip install "\.\[torch\]"'):
         Recognizer(hybrid)
 

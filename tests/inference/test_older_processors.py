@@ -14,7 +14,7 @@ from tests.audio.recordings import SPEECH_FILE
 PROGRAM = """
 import json, sys, torch
 from emotone import Recognizer
-from emotone.training.machine import uses_bfloat16
+from emotone.training.trainer import uses_bfloat16
 
 def scores(**precision):
     return Recognizer(sys.argv[1], 1, **precision).predict(sys.argv[2]).scores

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from emotone import Recognizer
-from emotone.inference.pictures import draw_recording
+from emotone.apps.pictures import draw_recording
 from tests.audio.recordings import HIGH, LOW, RATE, SPEECH, babble, silence
 
 

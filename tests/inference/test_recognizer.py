@@ -11,7 +11,8 @@ import pytest
 import torch
 
 from emotone import EmotoneError, Recognizer
-from emotone.inference import cores, load_model
+from emotone.checkpoint import load_model
+from emotone.inference import threads
 from emotone.models.hybrid_kernels import cpu_runs_bfloat16
 from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, at_rate, babble, silence, write_wav
 from tests.export.tiny import edit_json
@@ -231,9 +232,9 @@ def test_a_containers_limit_is_respected(tmp_path, monkeypatch, files, expected)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(cores, "CGROUP", tmp_path)
+    monkeypatch.setattr(threads, "CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert cores.available_cores() == expected
+    assert threads.available_cores() == expected
 
 
 def test_a_device_that_is_not_there(seteab):

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from emotone import Recognizer
 from emotone.inference import voiced_audio
-from emotone.inference.scoring import WINDOW, Scored
+from emotone.inference.engines import Scores
+from emotone.inference.scoring import WINDOW
 from tests.audio.recordings import HIGH, LOW, RATE, SPEECH, SPEECH_FILE, babble, hiss, silence, write_wav
 
 SCRIPT = [(None, 2), (LOW, 6), (None, 1.5), (HIGH, 3), (None, 2), (LOW, 3), (None, 1.5)]
@@ -83,7 +84,7 @@ def test_close_calls_do_not_flicker(seteab):
     leads = iter([0.52, 0.48] * 50)
     wavering = Recognizer(seteab)
     wavering.scorer.engine = lambda clips: [
-        Scored(np.array([lead, 1 - lead, 0, 0, 0]), np.zeros(1))
+        Scores(np.array([lead, 1 - lead, 0, 0, 0]), np.zeros(1))
         for _, lead in zip(clips, leads, strict=False)
     ]
     assert labels(wavering.predict(babble(LOW, 60), RATE)) in (["angry"], ["happy"])

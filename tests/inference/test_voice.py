@@ -9,9 +9,9 @@ from emotone import Recognizer
 from emotone.audio import read_audio
 from emotone.evaluation import conditions
 from emotone.inference import voiced_audio
-from emotone.inference.scoring import Scored
+from emotone.inference.engines import Scores
+from emotone.inference.pieces import voiced_pieces
 from emotone.inference.voice import FRAME, Finder
-from emotone.inference.windows import voiced_pieces
 from tests.audio.recordings import RATE, SPEECH, hiss, silence
 
 
@@ -86,7 +86,11 @@ def test_one_doubtful_second_does_not_speak_for_minutes_of_noise(recognizer, sam
 @pytest.mark.parametrize("sentence_first", [True, False])
 def test_doubtful_sounds_do_not_outvote_a_sentence(recognizer, sample_data, sentence_first):
     bursts = [read_audio(file) for file in sorted((sample_data / "emogator").rglob("*-02-*.mp3"))]
-    doubtful = [clip for clip in bursts if (found := voiced_pieces(clip)) and not found[0].plain_frames]
+    doubtful = [
+        clip
+        for clip in bursts
+        if (found := voiced_pieces(clip, 0)) and not found[0].plain_frames
+    ]
     sounds = np.concatenate([np.pad(clip, 2 * RATE) for clip in doubtful * 4])
     sentence = np.pad(SPEECH, 3 * RATE)
     both = np.concatenate([sentence, sounds] if sentence_first else [sounds, sentence])
@@ -135,7 +139,7 @@ def test_digital_silence_around_a_clip_is_taken_off_again(seconds):
 def test_plain_speech_keeps_its_emotion_when_the_model_doubts_the_voice(seteab):
     doubting = Recognizer(seteab, labels=["angry", "happy"])
     doubting.scorer.engine = lambda clips: [
-        Scored(np.array([3e-14, 1e-14, 0, 0, 1], np.float32), np.zeros(1)) for _ in clips
+        Scores(np.array([3e-14, 1e-14, 0, 0, 1], np.float32), np.zeros(1)) for _ in clips
     ]
     prediction = doubting.predict(SPEECH, RATE)
     assert prediction.scores == pytest.approx({"angry": 0.75, "happy": 0.25, "no_voice": 0})

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from emotone.corpora.source import MAX_LABELS
+from emotone.corpora.sources import MAX_LABELS
 from emotone.models import HybridConfig, SeteabConfig, TimNetConfig
 from emotone.models.configuration_emotone import label_options
 

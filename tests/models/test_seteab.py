@@ -14,7 +14,7 @@ from transformers import AutoFeatureExtractor, AutoModel, AutoModelForAudioClass
 import emotone.hf  # noqa: F401
 from emotone.audio import read_audio
 from emotone.models import SeteabConfig, SeteabFeatureExtractor, SeteabForAudioClassification, SeteabModel
-from emotone.models.modeling_seteab import Dropout
+from emotone.models.seteab_kernels import FastDropout
 from tests.textbook import TextbookSeteab, log_mel, textbook_tensors, textbook_twin
 from tests.tiny_hybrid import EMOTIONS, jitter
 
@@ -176,7 +176,7 @@ def test_digital_silence_alone_is_no_voice_until_the_voice_output_is_trained(nor
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
-    dropped = Dropout(0.1)(torch.ones(100, 100, 64))
+    dropped = FastDropout(0.1)(torch.ones(100, 100, 64))
     assert (dropped == 0).float().mean((0, 1)).tolist() == pytest.approx([0.1] * 64, abs=0.015)
     assert dropped.mean() == pytest.approx(1, abs=0.005)
 

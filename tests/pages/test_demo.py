@@ -15,7 +15,7 @@ from tests.tiny_hybrid import save_tiny_hybrid
 
 
 def test_a_wrong_model_fails_before_there_is_a_page(tmp_path):
-    from emotone.demo import build_page
+    from emotone.apps.demo_page import build_page
 
     with pytest.raises(EmotoneError, match="not a checkpoint"):
         build_page([str(tmp_path)])

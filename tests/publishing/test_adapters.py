@@ -3,9 +3,9 @@ import json
 import pytest
 import torch
 
+from emotone.checkpoint import load_model
 from emotone.errors import EmotoneError
-from emotone.export.parity import probe_clips
-from emotone.inference import load_model
+from emotone.export.writing import probe_clips
 from emotone.publishing import publish_adapter, publish_model
 from emotone.training.lora import add_lora, load_adapter, merge_lora
 from tests.publishing.conftest import add_records

@@ -7,12 +7,11 @@ from pathlib import Path
 import pytest
 from huggingface_hub import ModelCard
 
-from emotone.corpora import burst_groups
+from emotone.checkpoint import bundled_names, checkpoint_hash, locate
 from emotone.errors import EmotoneError
-from emotone.evaluation.yardstick import checkpoint_hash
-from emotone.inference import bundled_names, locate
-from emotone.publishing import bundled_cards
+from emotone.labels import burst_groups
 from emotone.publishing.card import adapter_card, model_card
+from research.model_cards import bundled_cards
 from tests.export.tiny import SMALL_SETEAB, edit_json, hybrid_checkpoint, mel_checkpoint
 from tests.publishing.conftest import SCORES, add_records
 
@@ -20,7 +19,7 @@ from tests.publishing.conftest import SCORES, add_records
 def test_every_committed_card_is_what_its_checkpoint_gives():
     folder = Path(__file__).parents[2] / "model_cards"
     committed = {file.stem: file.read_text(encoding="utf-8") for file in folder.glob("*.md")}
-    assert committed == bundled_cards(), "run: python scripts/model_cards.py"
+    assert committed == bundled_cards(), "run: python -m research.model_cards"
 
 
 def test_a_card_changes_with_the_weights(run):

@@ -6,7 +6,7 @@ from huggingface_hub import ModelCard
 from emotone.corpora import DataSource, load_data, make_splits
 from emotone.errors import EmotoneError
 from emotone.training import load_recipe, train
-from emotone.training.adapt import adapt, adaptation_recipe
+from emotone.training.adaptation import adapt, adaptation_recipe
 from tests.publishing.stand_in import TOKEN, Repository
 from tests.training.conftest import calls  # noqa: F401
 

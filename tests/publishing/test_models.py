@@ -11,7 +11,7 @@ from emotone import Recognizer
 from emotone.cli import app
 from emotone.errors import EmotoneError
 from emotone.export import export_onnx, writing
-from emotone.inference.onnx_engine import OnnxEngine
+from emotone.inference.engines import OnnxEngine
 from emotone.publishing import publish_adapter, publish_model
 from tests.audio.recordings import SPEECH
 from tests.export.tiny import edit_json, hybrid_checkpoint, mel_checkpoint

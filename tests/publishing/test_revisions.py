@@ -13,7 +13,7 @@ from emotone.evaluation.classifier import Classifier
 from emotone.publishing import publish_model
 from emotone.publishing.card import model_card
 from emotone.training import load_recipe
-from emotone.training.run import build_model
+from emotone.training.building import build_model
 from tests.audio.recordings import SPEECH_FILE
 from tests.export.tiny import edit_json
 from tests.publishing.conftest import add_records

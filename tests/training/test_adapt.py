@@ -9,16 +9,15 @@ import torch
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
-from emotone import Recognizer
+from emotone import Recognizer, checkpoint
+from emotone.checkpoint import load_model, strip
 from emotone.cli import app
 from emotone.errors import EmotoneError
-from emotone.inference import checkpoints, load_model
-from emotone.inference.assembly import strip
 from emotone.models import SeteabForAudioClassification
 from emotone.training import EmotionTrainer, load_recipe, lora, synthesis
-from emotone.training.adapt import adaptation_recipe
+from emotone.training.adaptation import adaptation_recipe
+from emotone.training.building import build_model
 from emotone.training.lora import add_lora, load_adapter
-from emotone.training.run import build_model
 from tests.audio.recordings import babble, hiss
 from tests.tiny_hybrid import EMOTIONS, save_backbones, save_tiny_hybrid, tiny_hybrid
 
@@ -147,7 +146,7 @@ def test_an_adapter_outlives_the_backbones_of_the_bundled_hybrid(
         settings = json.loads((adapter / lora.SETTINGS).read_text())
         monkeypatch.setattr(lora, "FIRST_HYBRID", settings.pop("base"))
         (adapter / lora.SETTINGS).write_text(json.dumps(settings))
-    monkeypatch.setattr(checkpoints, "BUNDLED", successor.parent)
+    monkeypatch.setattr(checkpoint, "BUNDLED", successor.parent)
     loaded, expected = load_adapter("hybrid", adapter), load_model(adapted[0])
     torch.testing.assert_close(probabilities(*loaded), probabilities(*expected), atol=1e-4, rtol=0)
 

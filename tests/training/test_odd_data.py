@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from emotone.cli import app
 from emotone.corpora import DataSource, load_data, survey
-from emotone.evaluation.heard import Heard
+from emotone.evaluation.overlap import TrainingData
 from tests.evaluation.pitches import PITCHES, write_manifest, write_tone
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint
 from tests.training.tiny import TINY, record
@@ -75,4 +75,4 @@ def test_one_voice_is_called_optimistic_and_its_name_stays_text(tmp_path):
     assert "optimistic" in emotone(tmp_path, "train", "seteab-r4", *TINY).stdout
     assert set(pd.read_csv(tmp_path / "out/clips.csv")["speaker"]) == {"'=1+1"}
     table, _ = survey(load_data(DataSource(manifest))["train"])
-    assert "1 of its 1 speakers" in Heard.by(tmp_path / "out").why_optimistic(table)
+    assert "1 of its 1 speakers" in TrainingData.of(tmp_path / "out").why_optimistic(table)

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from emotone.training import train
-from emotone.training.folder import RunFolder
+from emotone.training.run_folder import RunFolder
 from tests.mortal import KILLS, mortal
 from tests.tiny_hybrid import save_backbones, save_tiny_hybrid
 from tests.training.tiny import TINY, record, tiny_recipe, weights

@@ -2,10 +2,10 @@ import pytest
 
 from emotone.errors import EmotoneError
 from emotone.training import load_recipe
-from emotone.training.recipe import recipe_names
+from emotone.training.recipe import recipe_files
 
 
-@pytest.mark.parametrize("name", recipe_names())
+@pytest.mark.parametrize("name", recipe_files())
 def test_a_recipe_reads_back_as_it_was_saved(name, tmp_path):
     recipe = load_recipe(name)
     (tmp_path / "saved.yaml").write_text(recipe.to_yaml())

@@ -12,9 +12,9 @@ from emotone.corpora import DataSource, Fold, column, label_names, load_data, ma
 from emotone.corpora.splits import readable
 from emotone.evaluation.classifier import Classifier
 from emotone.evaluation.metrics import score
-from emotone.experiments.comparison import compare
 from emotone.training import train
-from emotone.training.adapt import adapt, adaptation_recipe
+from emotone.training.adaptation import adapt, adaptation_recipe
+from emotone.training.comparison import compare
 from tests.training.tiny import record, tiny_recipe
 
 LEARNS = ["epochs=8", "learning_rate=0.02", "augmentation={}"]
@@ -44,13 +44,13 @@ def base(splits, tmp_path_factory):
 @pytest.fixture
 def scored(monkeypatch):
     """The model and the digest of each clip that gets scored."""
-    clips, guess_table = [], Classifier.guess_table
+    clips, score_table = [], Classifier.score_table
 
     def noting(self, table):
         clips.extend((self.folder, digest) for digest in column(table, "digest"))
-        return guess_table(self, table)
+        return score_table(self, table)
 
-    monkeypatch.setattr(Classifier, "guess_table", noting)
+    monkeypatch.setattr(Classifier, "score_table", noting)
     return clips
 
 
@@ -97,7 +97,7 @@ def test_a_run_finishes_without_a_graph_if_the_export_fails(splits, tmp_path, mo
 
     recipe = tiny_recipe("epochs=1", "score_test=false")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Classifier, "guess_table", interrupt)
+        patch.setattr(Classifier, "score_table", interrupt)
         train(recipe, splits, tmp_path)
     assert (tmp_path / "model.onnx").exists()
     monkeypatch.setattr(torch.onnx, "export", fail)

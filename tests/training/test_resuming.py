@@ -5,9 +5,9 @@ import torch
 
 from emotone.errors import EmotoneError
 from emotone.training import load_recipe, run, train
-from emotone.training.folder import RunFolder
-from emotone.training.progress import Progress
-from emotone.training.sampling import EpochSampler
+from emotone.training.clips import EpochSampler
+from emotone.training.run import EpochProgress
+from emotone.training.run_folder import RunFolder
 from tests.tiny_hybrid import save_backbones
 from tests.training.tiny import record, tiny_recipe, weights
 
@@ -19,7 +19,7 @@ def stop(*_, **__):
 def train_until(epoch, recipe, splits, output):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(
-            Progress,
+            EpochProgress,
             "on_epoch_begin",
             lambda _, args, state, *c, **k: stop() if state.epoch >= epoch else None,
         )
@@ -70,7 +70,7 @@ def test_a_second_command_cannot_take_a_folder_from_the_first(splits, tmp_path, 
             pass
 
     with monkeypatch.context() as patch:
-        patch.setattr(Progress, "on_epoch_begin", second_command)
+        patch.setattr(EpochProgress, "on_epoch_begin", second_command)
         train(tiny_recipe("epochs=1"), splits, tmp_path)
     with RunFolder(tmp_path).exclusively(), pytest.raises(EmotoneError, match="still going"):
         train(tiny_recipe("epochs=1"), splits, tmp_path)

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from emotone import Recognizer
 from emotone.audio import read_audio
+from emotone.checkpoint import load_model
 from emotone.cli import app
 from emotone.corpora import (
     DataSource,
@@ -21,16 +22,15 @@ from emotone.corpora import (
     take,
 )
 from emotone.errors import EmotoneError
-from emotone.evaluation.heard import Heard
-from emotone.inference import load_model, voiced_audio
+from emotone.evaluation.overlap import TrainingData
+from emotone.inference import voiced_audio
 from emotone.training import load_recipe, synthesis, train
 from emotone.training import run as run_module
+from emotone.training.building import build_model
 from emotone.training.cache import FeatureCache
-from emotone.training.clips import CachedClips
-from emotone.training.finishing import calibrate
-from emotone.training.outputs import run_clips
-from emotone.training.progress import Progress
-from emotone.training.run import build_model
+from emotone.training.clips import CachedClips, collate
+from emotone.training.finishing import calibrate, emotion_logits
+from emotone.training.run import EpochProgress
 from emotone.training.selection import select
 from tests.audio.recordings import hiss, write_wav
 from tests.tiny_hybrid import save_backbones
@@ -69,7 +69,9 @@ def test_the_command_trains_on_real_speech_and_recognizer_agrees(sample_data, tm
     cached = CachedClips(
         clips, model.config.emotions, FeatureCache(model, extractor, False, model.config.voice_sensitivity)
     )
-    labels, probabilities = model.config.labels, run_clips(model, cached).logits.softmax(-1)
+    batch = collate(list(map(cached.__getitem__, range(len(cached)))))
+    logits = model.forward_cached(batch["features"], batch["lengths"]).logits.detach()
+    labels, probabilities = model.config.labels, logits.softmax(-1)
     predictions = Recognizer(tmp_path).predict([audio["path"] for audio in column(clips, "audio")])
     scores = [[prediction.scores[label] for label in labels] for prediction in predictions]
     np.testing.assert_allclose(scores, probabilities, atol=1e-3)
@@ -85,7 +87,7 @@ def test_a_resumed_run_matches_an_unbroken_one(splits, tmp_path, monkeypatch, ca
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Progress, "on_step_end", interrupt)
+        patch.setattr(EpochProgress, "on_step_end", interrupt)
         train(recipe, splits, tmp_path / "broken")
     (cut := tmp_path / "broken/training-state/checkpoint-999").mkdir()
     (cut / "trainer_state.json").write_text('{"global_st')
@@ -169,8 +171,7 @@ def test_unlabelled_clips_train_without_a_teacher_and_are_never_scored(splits):
     }
 
 
-@pytest.mark.parametrize("copies", [0, 1])
-def test_an_anchor_is_called_neutral_as_often_as_asked(splits, tmp_path, monkeypatch, copies):
+def test_an_anchor_is_called_neutral_as_often_as_asked(splits, tmp_path, monkeypatch):
     def with_everyday(table):
         corpora = ["everyday" if label == "middle" else "own" for label in label_names(table)]
         renamed = table.cast_column("label", ClassLabel(names=["high", "low", "neutral"]))
@@ -178,14 +179,14 @@ def test_an_anchor_is_called_neutral_as_often_as_asked(splits, tmp_path, monkeyp
 
     def watched(model, clips, recipe):
         calibrate(model, clips, recipe)
-        said = run_clips(model, clips).emotion_logits.argmax(1)[clips.targets == 2]
+        said = emotion_logits(model, clips).argmax(1)[clips.targets == 2]
         neutral.extend((said == 2).tolist())
 
     neutral, mixed = [], {split: with_everyday(table) for split, table in splits.items()}
     monkeypatch.setattr(run_module, "calibrate", watched)
-    anchor = f"anchor={{corpus: everyday, called_neutral: 0.6, degraded: {copies}}}"
+    anchor = "anchor={corpus: everyday, called_neutral: 0.6}"
     train(tiny_recipe("epochs=1", anchor), mixed, tmp_path)
-    assert len(neutral) == (1 + copies) * column(mixed["validation"], "corpus").count("everyday")
+    assert len(neutral) == column(mixed["validation"], "corpus").count("everyday")
     assert sum(neutral) == pytest.approx(0.6 * len(neutral), abs=0.99)
 
 
@@ -209,7 +210,7 @@ def test_a_student_learns_from_its_teacher_alone(learned, splits, tmp_path):
     assert record(run)["test"]["ua"] == 1
     with pytest.raises(EmotoneError, match="of these test clips"):
         train(tiny_recipe(*taught), {**splits, "test": splits["train"]}, tmp_path / "leak")
-    assert Heard.by(run).clips["digest"].value_counts().min() == 2  # its own, and its teacher's
+    assert TrainingData.of(run).clips["digest"].value_counts().min() == 2  # its own, and its teacher's
 
 
 @pytest.mark.parametrize("student", ["seteab-r4", "compact"])
@@ -254,7 +255,7 @@ def test_a_teacher_without_a_clip_list_is_held_to_the_committed_speakers(learned
         split: table.remove_columns("corpus").add_column("corpus", ["cremad"] * len(table))
         for split, table in splits.items()
     }
-    with pytest.raises(EmotoneError, match=f"heard {len(splits['test'])} of these test clips"):
+    with pytest.raises(EmotoneError, match=f"trained on {len(splits['test'])} of these test clips"):
         train(tiny_recipe(f"distillation.teacher={teacher}"), as_cremad, tmp_path / "student")
 
 

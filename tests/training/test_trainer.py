@@ -8,12 +8,12 @@ from transformers import TrainingArguments
 from emotone.corpora import label_names, take, waveforms
 from emotone.errors import EmotoneError
 from emotone.models import SeteabForAudioClassification
-from emotone.training import EmotionTrainer, Recipe, losses
+from emotone.training import EmotionTrainer, Recipe
 from emotone.training.cache import FeatureCache
-from emotone.training.clips import CachedClips
+from emotone.training.clips import CachedClips, EpochSampler
 from emotone.training.finishing import fit_temperature, neutral_offset
-from emotone.training.recipe import Source
-from emotone.training.sampling import EpochSampler
+from emotone.training.recipe import MixEntry
+from emotone.training.trainer import capped_loss, class_weights, focal_loss
 from tests.audio.recordings import SPEECH, hiss
 from tests.tiny_hybrid import save_backbones, tiny_hybrid
 
@@ -27,11 +27,11 @@ def seteab():
 
 def test_focal_loss_is_the_formula_and_at_gamma_zero_the_cross_entropy():
     logits, targets = torch.tensor([[0.7, 0.2, 0.1], [0.5, 0.4, 0.1]]).log(), torch.tensor([0, 2])
-    weights = losses.class_weights(np.array([0, 0, 0, 1, 1, 2, -1, 3]), 3)
+    weights = class_weights(np.array([0, 0, 0, 1, 1, 2, -1, 3]), 3)
     assert weights.tolist() == pytest.approx([2 / 3, 1, 2])
     expected = [-2 / 3 * 0.3**2 * np.log(0.7), -2 * 0.9**2 * np.log(0.1)]
-    assert losses.focal_loss(logits, targets, 2, weights).tolist() == pytest.approx(expected, rel=1e-5)
-    assert losses.focal_loss(logits, targets, 0).mean() == torch.nn.functional.cross_entropy(logits, targets)
+    assert focal_loss(logits, targets, 2, weights).tolist() == pytest.approx(expected, rel=1e-5)
+    assert focal_loss(logits, targets, 0).mean() == torch.nn.functional.cross_entropy(logits, targets)
 
 
 def test_accumulating_uneven_batches_gives_one_large_batchs_step(splits, tmp_path):
@@ -87,14 +87,14 @@ def test_an_epoch_has_every_clip_once_in_batches_of_like_length(splits):
 
 def test_a_mix_gives_each_corpus_its_share_and_its_classes_equal_parts(splits):
     lopsided = take(splits["train"], [row for row in range(36) if row % 3 or row < 6])
-    clips = cached(lopsided, {"own": Source(share=3, degraded=1), "generated": Source(share=1, limit=6)})
+    clips = cached(lopsided, {"own": MixEntry(share=3, degraded=1), "generated": MixEntry(share=1, limit=6)})
     assert len(clips) == 2 * len(lopsided) + 6
     drawn = Counter(clips.targets[e.clip] for e in EpochSampler(clips, Recipe(clips_per_epoch=4000), 8, int))
     assert [drawn[target] for target in range(4)] == pytest.approx([1000] * 4, abs=10)
 
 
 def test_weights_divide_a_corpuss_share_among_its_classes(splits):
-    clips = cached(splits["train"], {"own": Source(weights={"high": 0.5}), "generated": Source(limit=6)})
+    clips = cached(splits["train"], {"own": MixEntry(weights={"high": 0.5}), "generated": MixEntry(limit=6)})
     drawn = Counter(clips.targets[e.clip] for e in EpochSampler(clips, Recipe(clips_per_epoch=4000), 8, int))
     by_label = {label: drawn[target] for target, label in enumerate(clips.labels)}
     assert by_label == pytest.approx({"high": 400, "low": 800, "middle": 800, "no_voice": 2000}, abs=10)
@@ -159,7 +159,7 @@ def test_clips_without_the_models_labels_are_refused(splits, tmp_path):
 
 def test_an_anchor_is_pushed_only_until_it_is_certain_enough():
     logits = torch.tensor([[0.1, 0.9], [0.25, 0.75], [0.6, 0.4]]).log()
-    loss = losses.capped_loss(logits, torch.zeros(3, dtype=torch.long), 0.25)
+    loss = capped_loss(logits, torch.zeros(3, dtype=torch.long), 0.25)
     assert loss.tolist() == pytest.approx([np.log(2.5), 0, 0], abs=1e-6)
 
 

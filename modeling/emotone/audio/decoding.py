@@ -11,10 +11,19 @@ import numpy as np
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from emotone.audio.completeness import CUT, SLACK_BYTES, promised_size
+from emotone.audio.completeness import (
+    CUT,
+    HEADER_BYTES,
+    READ_BYTES,
+    SLACK_BYTES,
+    WAV_HEADER,
+    Lookahead,
+    may_hold_more,
+    promised_size,
+    wav_parts,
+)
 from emotone.audio.samples import BLOCK_SECONDS, Block, check_channels, checked_rate, to_float
 from emotone.audio.tracks import Clock, choose_tracks, side_by_side
-from emotone.audio.wav_parts import HEADER_BYTES, READ_BYTES, WAV_HEADER, Lookahead, may_hold_more, wav_parts
 from emotone.errors import EmotoneError
 
 # Playlists (hls, concat, dash) are absent, and no protocol is allowed: only the given bytes are ever read.

@@ -1,16 +1,17 @@
 """One recording, from a file, bytes, an array or a `datasets` row, as 16 kHz blocks."""
 
 import io
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from datetime import timedelta
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from emotone.audio.excerpts import WHOLE, excerpt_of
 from emotone.audio.samples import (
     BLOCK_SECONDS,
     MIX,
@@ -24,8 +25,65 @@ from emotone.audio.samples import (
 )
 from emotone.errors import EmotoneError
 
-Source = Any
+ROUNDING_SECONDS = 0.1  # how far past the recording's end a span may reach
+PASS_ALONE = 'To score all of its audio, pass row["audio"] alone.'
+
+
+AudioInput = Any
 """A path, bytes, an open file, an array or tensor, `(rate, array)`, or a `datasets` row or audio cell."""
+
+
+class Excerpt(NamedTuple):
+    """Seconds, and a channel from 1. `None` is the recording's edge, or all its channels."""
+
+    start: float | None = None
+    end: float | None = None
+    channel: int | None = None
+
+    def cut(self, blocks: Iterator[list[Waveform]]) -> Iterator[list[Waveform]]:
+        """This span of 16 kHz blocks. Those after it are never asked for."""
+        first = round((self.start or 0) * SAMPLING_RATE)
+        last = None if self.end is None else round(self.end * SAMPLING_RATE)
+        position = 0
+        for block in blocks:
+            yield [samples[max(first - position, 0) : last and last - position] for samples in block]
+            position += len(block[0])
+            if last is not None and position >= last:
+                return
+        seconds = position / SAMPLING_RATE
+        if position and (position <= first or (self.end or 0) > seconds + ROUNDING_SECONDS):
+            raise EmotoneError(
+                f"the row's start is {self.start} and its end {self.end}, but its audio lasts "
+                f"{seconds:.2f} s. Give them in seconds. {PASS_ALONE}"
+            )
+
+
+WHOLE = Excerpt()
+
+
+def excerpt_of(row: Mapping[str, Any]) -> Excerpt:
+    start, end, channel = (_number(name, row.get(name)) for name in Excerpt._fields)
+    if end is not None and round(end * SAMPLING_RATE) <= round((start or 0) * SAMPLING_RATE):
+        raise EmotoneError(f"the row's span from {start or 0:g} to {end:g} s is empty. Correct the times.")
+    if channel is not None and not (channel >= 1 and channel.is_integer()):
+        raise EmotoneError(f"the row's channel is {channel:g}, and channels count from 1. {PASS_ALONE}")
+    return Excerpt(start, end, None if channel is None else int(channel))
+
+
+def _number(name: str, value: Any) -> float | None:
+    """Tables leave a cell empty as None, as NaN or as no text."""
+    if value is None or (isinstance(value, str) and not value):
+        return None
+    try:
+        number = value.total_seconds() if isinstance(value, timedelta) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = -1
+    if math.isnan(number):
+        return None
+    if not 0 <= number < 1e12:
+        meaning = "a channel's number" if name == "channel" else "a time in seconds"
+        raise EmotoneError(f"the row's {name} is {str(value)[:40]!r}, which is not {meaning}. {PASS_ALONE}")
+    return number
 
 
 class Recording:
@@ -35,7 +93,9 @@ class Recording:
     A row with a `start`, `end` or `channel` is that part of its audio alone.
     """
 
-    def __init__(self, source: Source, sampling_rate: int | None = None, number: int | None = None) -> None:
+    def __init__(
+        self, source: AudioInput, sampling_rate: int | None = None, number: int | None = None
+    ) -> None:
         self._content, self._rate = _unwrap(source, sampling_rate)
         self.path = os.fsdecode(self._content) if isinstance(self._content, str | os.PathLike) else None
         self._nameless = "the input" if number is None else f"the input at index {number}"
@@ -93,13 +153,15 @@ class Recording:
                 yield block
 
 
-def read_audio(source: Source, *, sampling_rate: int | None = None, channel: int | None = None) -> Waveform:
+def read_audio(
+    source: AudioInput, *, sampling_rate: int | None = None, channel: int | None = None
+) -> Waveform:
     """A whole recording as 16 kHz mono float32. `channel` counts from 1; without it they are mixed."""
     return read_spans(source, [(None, None, channel)], sampling_rate=sampling_rate)[0]
 
 
 def read_spans(
-    source: Source,
+    source: AudioInput,
     spans: Sequence[tuple[float | None, float | None, int | None]],
     *,
     sampling_rate: int | None = None,
@@ -132,7 +194,7 @@ def read_spans(
     return [found[0] if len(found) == 1 else np.concatenate(found) for found in parts]
 
 
-def _unwrap(source: Source, rate: Any) -> tuple[Any, Any]:
+def _unwrap(source: AudioInput, rate: Any) -> tuple[Any, Any]:
     """Take the audio, and the rate that travels with it, out of its wrapping."""
     if isinstance(source, Mapping):
         rate = source.get("sampling_rate") or source.get("sample_rate") or rate

@@ -11,7 +11,7 @@ from emotone.audio.samples import Waveform
 from emotone.errors import needs_extra
 
 FRAME, CONTEXT = 512, 64
-# Silero was made for words. A sigh or a gasp scores under its usual 0.5: see scripts/measure_trimming.py.
+# Silero was made for words. A sigh or a gasp scores under its usual 0.5: see research/measure_trimming.py.
 THRESHOLD = 0.2
 MARGIN = 6 * FRAME
 LOUD = 0.01  # a frame within 20 dB of the loudest is never cut, whatever Silero makes of it

@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -17,7 +18,6 @@ COMMANDS: list[str] = [
     "adapt",
     "evaluate",
     "compare",
-    "yardstick",
     "models",
     "train",
     "export",
@@ -36,6 +36,22 @@ def build_app(commands: list[Callable[..., None]]) -> typer.Typer:
     for command in commands:
         built.command()(command)
     return built
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"emotone {version('emotone')}")
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Tells the emotion in a voice."""
 
 
 def main() -> None:
@@ -63,3 +79,6 @@ def _launch(application: typer.Typer) -> None:
 
 
 app = build_app([getattr(import_module(f"emotone.cli.{name}"), name) for name in COMMANDS])
+
+
+app.callback()(_options)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from emotone.cli.data_options import (
+from emotone.cli.options import (
     AudioColumn,
     Corpus,
     Data,
@@ -12,8 +12,8 @@ from emotone.cli.data_options import (
     Overrides,
     RunOutput,
     SpeakerColumn,
+    failing_if_unreadable,
 )
-from emotone.cli.status import failing_if_unreadable
 from emotone.text import printable
 
 
@@ -32,14 +32,13 @@ def adapt(
         float | None, typer.Option(help="Train on this share of each label's training clips, such as 0.1.")
     ] = None,
     recipe: Annotated[
-        str | None, typer.Option(help="A recipe's name or file. By default adapt-hybrid or adapt-seteab.")
+        str | None, typer.Option(help="A recipe's name or file. By default, the one that suits the model.")
     ] = None,
 ) -> None:
     """Teach a trained model your labels, language or microphones, and score it before and after."""
     from emotone.corpora import DataSource, load_data, make_splits
-    from emotone.corpora.notices import notify
-    from emotone.training import adapt as adaptation
-    from emotone.training import is_main_process
+    from emotone.errors import notify
+    from emotone.training import adaptation, is_main_process
 
     changes = [*(overrides or ()), *([] if fraction is None else [f"fraction={fraction}"])]
     settings = adaptation.adaptation_recipe(model, recipe, changes)

@@ -5,8 +5,15 @@ from typing import Annotated
 
 import typer
 
-from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn, with_home
-from emotone.cli.status import failing_if_unreadable
+from emotone.cli.options import (
+    AudioColumn,
+    Corpus,
+    Data,
+    LabelColumn,
+    SpeakerColumn,
+    failing_if_unreadable,
+    with_home,
+)
 from emotone.errors import EmotoneError, needs_extra
 
 PROTOCOL_HELP = "speakers, leave-one-speaker-out, stratified, emobox, cross-corpus or emobox-cross-corpus."
@@ -54,15 +61,14 @@ def compare(
         raise EmotoneError(f"--split is {split!r}. Give test, or (without --clips) validation.")
     with needs_extra("train", "emotone compare"):
         from emotone import corpora
-        from emotone.experiments import comparison, few_shot
-        from emotone.training import load_recipe
+        from emotone.training import comparison, load_recipe
 
     loaded = [load_recipe(name, overrides) for name in names]
     source = corpora.DataSource(data, corpus, audio_column, label_column, speaker_column, lists)
     with failing_if_unreadable():
         parts = corpora.folds(corpora.load_data(source), protocol, count=folds, seed=seed, lists=lists)
         if sizes:
-            curve = few_shot.accuracy_by_clips(loaded, parts, [int(size) for size in sizes], output, seed)
-            print(few_shot.curve_markdown(curve), end="")
+            curve = comparison.accuracy_by_clips(loaded, parts, [int(size) for size in sizes], output, seed)
+            print(comparison.curve_markdown(curve), end="")
         else:
             print(comparison.comparison_markdown(comparison.compare(loaded, parts, output, split)), end="")

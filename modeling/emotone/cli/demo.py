@@ -18,8 +18,8 @@ def demo(
     ] = None,
 ) -> None:
     """Serve a page, on this computer alone, that records or takes a file and shows its emotion."""
-    from emotone.demo import build_page, serve
-    from emotone.inference import DEFAULT_MODEL, bundled_names
+    from emotone.apps.demo_page import build_page, serve
+    from emotone.checkpoint import DEFAULT_MODEL, bundled_names
 
     page = build_page(list(dict.fromkeys([*(model or [DEFAULT_MODEL]), *bundled_names()])))
     try:

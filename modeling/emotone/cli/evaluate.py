@@ -5,8 +5,15 @@ from typing import Annotated
 
 import typer
 
-from emotone.cli.data_options import AudioColumn, Corpus, Data, LabelColumn, SpeakerColumn, with_home
-from emotone.cli.status import failing_if_unreadable
+from emotone.cli.options import (
+    AudioColumn,
+    Corpus,
+    Data,
+    LabelColumn,
+    SpeakerColumn,
+    failing_if_unreadable,
+    with_home,
+)
 from emotone.errors import EmotoneError, needs_extra
 
 
@@ -44,12 +51,12 @@ def evaluate(
 ) -> None:
     """Score a model on labelled clips that it was not trained on."""
     with needs_extra("train", "emotone evaluate"):
+        from emotone.annotations.columns import plain
         from emotone.corpora import DataSource, load_data
-        from emotone.corpora.columns import plain
-        from emotone.corpora.notices import notify
+        from emotone.errors import notify
         from emotone.evaluation.classifier import Classifier
-        from emotone.evaluation.scoring import check_output, evaluate_model
-        from emotone.evaluation.summary import summary_table
+        from emotone.evaluation.evaluating import check_output, evaluate_model
+        from emotone.evaluation.report import summary_table
 
     if wrong := [pair for pair in rename or () if "=" not in pair]:
         raise EmotoneError(f"--rename {wrong[0]} lacks an equals sign. Write MODEL_LABEL=DATA_LABEL.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from emotone.cli.data_options import with_home
+from emotone.cli.options import with_home
 from emotone.errors import EmotoneError
 from emotone.text import printable
 
@@ -20,9 +20,8 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write one ONNX file, waveform to probabilities, and check it against torch."""
+    from emotone.checkpoint import CONFIG, PREPROCESSOR, WEIGHTS, checkpoint_path
     from emotone.export import export_onnx
-    from emotone.inference import checkpoint_path
-    from emotone.inference.checkpoints import CONFIG, PREPROCESSOR, WEIGHTS
 
     if output.is_dir():
         raise EmotoneError(

@@ -7,7 +7,7 @@ from emotone.text import printable
 
 def models() -> None:
     """List the bundled models, and the labels that each says."""
-    from emotone.inference.checkpoints import BUNDLED, DEFAULT_MODEL, GRAPH, bundled_names, read_config
+    from emotone.checkpoint import BUNDLED, DEFAULT_MODEL, GRAPH, bundled_names, read_config
 
     for name in sorted(bundled_names(), key=lambda name: (name != DEFAULT_MODEL, name)):
         folder = BUNDLED / name

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from emotone.cli.data_options import with_home
+from emotone.cli.options import with_home
 from emotone.cli.progress import Progress
 from emotone.errors import EmotoneError
 from emotone.text import printable
 
 if TYPE_CHECKING:
+    from emotone.annotations.rows import Rows
+    from emotone.cli.archive import Archive
     from emotone.inference import Recognizer
-    from emotone.inference.archive import Archive
-    from emotone.inference.rows import Rows
-    from emotone.inference.windows import Outcome
+    from emotone.results import Outcome
 
 PIPE = "-"
 PICTURES = (".png", ".svg", ".pdf", ".jpg")
@@ -54,9 +54,9 @@ def predict(
     bfloat16: Annotated[bool, typer.Option("--bfloat16", help="Run a model on torch in bfloat16.")] = False,
 ) -> None:
     """Tell the emotion in recordings."""
+    from emotone.annotations.rows import FORMATS
+    from emotone.checkpoint import DEFAULT_MODEL
     from emotone.inference import Recognizer
-    from emotone.inference.checkpoints import DEFAULT_MODEL
-    from emotone.inference.rows import FORMATS
 
     form, model = form or _implied_format(output), DEFAULT_MODEL if model is None else model
     files, bad_folders = _list_files(paths, output)
@@ -121,7 +121,7 @@ def _implied_format(output: Path | None) -> Format:
 
 
 def _list_files(paths: list[str], output: Path | None) -> tuple[list[str], dict[str, EmotoneError]]:
-    from emotone.audio.finding import search_folder
+    from emotone.audio.inputs import search_folder
 
     files: list[str] = []
     bad_folders = {}
@@ -160,7 +160,7 @@ def _check_plot(files: list[str], plot: Path) -> None:
         )
     if plot.exists():
         raise EmotoneError(f"{plot} already exists. Choose another name, or delete it.")
-    import emotone.inference.pictures  # noqa: F401 (a missing extra is told before an hour is scored)
+    import emotone.apps.pictures  # noqa: F401 (a missing extra is told before an hour is scored)
 
 
 def _open_screen(rows: "Rows") -> Callable[[str], None]:
@@ -174,10 +174,10 @@ def _open_screen(rows: "Rows") -> Callable[[str], None]:
 
 
 def _open_archive(output: Path, rows: "Rows", recognizer: "Recognizer", name: str) -> "Archive":
-    from emotone.export.metadata import checkpoint_metadata
-    from emotone.inference.archive import Archive
+    from emotone.checkpoint import graph_metadata
+    from emotone.cli.archive import Archive
 
-    identity = checkpoint_metadata(recognizer.folder) | {"precision": recognizer.precision}
+    identity = graph_metadata(recognizer.folder) | {"precision": recognizer.precision}
     return Archive(output, rows, {"name": name, "identity": identity})
 
 
@@ -219,8 +219,8 @@ def _follow_pipe(
 
 
 def _save_plot(plot: Path, recognizer: "Recognizer", file: str, predictions: Any) -> None:
+    from emotone.apps.pictures import draw_recording
     from emotone.files import atomic
-    from emotone.inference.pictures import draw_recording
 
     with atomic(plot) as draft:
         draw_recording(recognizer, file, predictions).savefig(draft, dpi=120)

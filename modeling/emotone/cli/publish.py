@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from emotone.cli.data_options import AudioColumn, Corpus, LabelColumn, SpeakerColumn
-from emotone.cli.status import failing_if_unreadable
+from emotone.cli.options import AudioColumn, Corpus, LabelColumn, SpeakerColumn, failing_if_unreadable
 from emotone.errors import EmotoneError
 
 if TYPE_CHECKING:

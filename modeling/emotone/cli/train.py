@@ -1,12 +1,12 @@
 """`emotone train`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from emotone.cli.data_options import (
+from emotone.checkpoint import RUN, read_record
+from emotone.cli.options import (
     AudioColumn,
     Corpus,
     Data,
@@ -14,8 +14,8 @@ from emotone.cli.data_options import (
     Overrides,
     RunOutput,
     SpeakerColumn,
+    failing_if_unreadable,
 )
-from emotone.cli.status import failing_if_unreadable
 from emotone.text import printable
 
 
@@ -31,7 +31,7 @@ def train(
     label_column: LabelColumn = None,
     speaker_column: SpeakerColumn = None,
 ) -> None:
-    """Train a model on labelled clips, and score it on speakers that it did not hear."""
+    """Train a model on labelled clips, and score it on speakers that it was not trained on."""
     from emotone import training
     from emotone.corpora import DataSource, load_data, make_splits
 
@@ -44,7 +44,9 @@ def train(
 
 
 def _print_scores(run: Path) -> None:
-    record = json.loads((run / "run.json").read_bytes())
+    from emotone.evaluation.metrics import UA_KEY
+
+    record = read_record(run, RUN)
     for split in (split for split in ("validation", "test") if split in record):
         scores, clips = record[split], record["data"][split]
         print(
@@ -52,4 +54,5 @@ def _print_scores(run: Path) -> None:
             f"(clips: {clips['clips']}, labels: {len(clips['labels'])})"
             + (f"; optimistic, because {clips['optimistic']}" if "optimistic" in clips else "")
         )
+    print(UA_KEY)
     print(printable(f"The model is in {run}"))

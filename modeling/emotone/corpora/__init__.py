@@ -3,14 +3,13 @@
 from emotone.errors import needs_extra
 
 with needs_extra("train", "Reading labelled data"):
-    from emotone.corpora.builders import load_corpus
-    from emotone.corpora.catalog import CORPORA, HELD_OUT, Corpus, burst_groups, shared_name
-    from emotone.corpora.decoding import survey, waveforms
+    from emotone.corpora.catalog import CORPORA, HELD_OUT, Corpus
     from emotone.corpora.layouts import listener_votes
     from emotone.corpora.protocols import PROTOCOLS, Fold, folds
-    from emotone.corpora.source import DataSource, load_data
-    from emotone.corpora.splits import make_splits, with_validation
-    from emotone.corpora.summary import describe, why_optimistic
+    from emotone.corpora.public import load_corpus
+    from emotone.corpora.sources import DataSource, load_data
+    from emotone.corpora.splits import describe, make_splits, why_optimistic, with_validation
+    from emotone.corpora.surveying import survey, waveforms
     from emotone.corpora.table import column, combine, combine_splits, label_names, restrict_labels, take
 
 __all__ = [
@@ -20,7 +19,6 @@ __all__ = [
     "Corpus",
     "DataSource",
     "Fold",
-    "burst_groups",
     "column",
     "combine",
     "combine_splits",
@@ -32,7 +30,6 @@ __all__ = [
     "load_data",
     "make_splits",
     "restrict_labels",
-    "shared_name",
     "survey",
     "take",
     "waveforms",

@@ -39,7 +39,6 @@ def _read(name: str) -> dict[str, Any]:
 CORPORA = {name: Corpus(name, **entry) for name, entry in _read("catalog.toml").items()}
 HELD_OUT: dict[str, dict[str, list[str]]] = _read("held_out.toml")
 EMOBOX = _read("emobox.toml")
-_LABELS = _read("labels.toml")
 EMOTIONS = frozenset(label for corpus in CORPORA.values() for label in corpus.labels.values())
 
 
@@ -62,14 +61,3 @@ def corpus_named(name: str) -> Corpus:
         example="those in EmoBox's lists",
         access="Follow the link to it",
     )
-
-
-def shared_name(label: str) -> str:
-    """The name that speech models use for a label: `Anger` gives `angry`. Others stay, in lower case."""
-    label = label.strip().lower()
-    return str(_LABELS["synonyms"].get(label, label))
-
-
-def burst_groups() -> dict[str, str]:
-    """Each of EmoGator's 30 classes -> one of ShEMO's six emotions."""
-    return {burst: emotion for emotion, bursts in _LABELS["burst_groups"].items() for burst in bursts}

@@ -20,8 +20,7 @@ from rich.console import Console
 from rich.progress import wrap_file
 
 from emotone.corpora.catalog import Corpus
-from emotone.corpora.notices import notify
-from emotone.errors import EmotoneError
+from emotone.errors import EmotoneError, notify
 from emotone.files import atomic, cache_folder
 
 TIMEOUT_SECONDS = 60
@@ -156,7 +155,7 @@ def _unpack_tar(packed: IO[bytes], folder: Path) -> None:
 
 def _lay_out(repository: str, folder: Path) -> None:
     """Write RESD's Hub tables out as the files and lists that its layout reads."""
-    from emotone.corpora.hub import open_dataset, plain_rows
+    from emotone.corpora.hub_datasets import open_dataset, plain_rows
 
     for split, table in open_dataset(repository).items():
         (folder / split).mkdir()

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from emotone.annotations.cells import SPLIT_NAMES, label
+from emotone.annotations.columns import Chosen, plain
+from emotone.annotations.sheets import SUFFIXES
 from emotone.audio import find_audio
-from emotone.corpora.catalog import EMOTIONS, shared_name
-from emotone.corpora.cells import SPLIT_NAMES, label
-from emotone.corpora.clips import OWN, Clip
-from emotone.corpora.columns import Chosen, plain
+from emotone.corpora.catalog import EMOTIONS
 from emotone.corpora.manifests import read_manifest
-from emotone.corpora.notices import notify, notify_unreadable, some
-from emotone.corpora.sheets import SUFFIXES
-from emotone.errors import EmotoneError
+from emotone.corpora.table import OWN, Clip
+from emotone.errors import EmotoneError, notify, notify_unreadable, some
+from emotone.labels import shared_name
 
 
 def read_folder(folder: Path, chosen: Chosen) -> list[Clip]:

@@ -10,11 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from emotone.annotations.cells import SEXES
 from emotone.audio.decoding import stated_seconds
-from emotone.corpora.catalog import CORPORA, Corpus, shared_name
-from emotone.corpora.cells import SEXES
-from emotone.corpora.clips import Clip
+from emotone.corpora.catalog import CORPORA, Corpus
+from emotone.corpora.table import Clip
 from emotone.errors import EmotoneError
+from emotone.labels import shared_name
 
 SPAN_SECONDS = 4.0
 SHORTEST_TURN_SECONDS = 1.5

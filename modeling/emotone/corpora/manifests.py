@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-from emotone.corpora import cells
-from emotone.corpora.clips import OWN, Clip
-from emotone.corpora.columns import (
+from emotone.annotations import cells
+from emotone.annotations.columns import (
     TIMES,
     Chosen,
     find_columns,
@@ -16,9 +15,9 @@ from emotone.corpora.columns import (
     spare_columns,
     units_per_second,
 )
-from emotone.corpora.notices import notify, some
-from emotone.corpora.sheets import Row, Sheet, readings
-from emotone.errors import EmotoneError
+from emotone.annotations.sheets import Row, Sheet, readings
+from emotone.corpora.table import OWN, Clip
+from emotone.errors import EmotoneError, notify, some
 
 TITLE_ROWS = 50  # how far down the header may be
 MIN_SPAN_SECONDS = 0.001

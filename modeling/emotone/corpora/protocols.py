@@ -6,13 +6,20 @@ from pathlib import Path
 import numpy as np
 from datasets import Dataset, DatasetDict
 
-from emotone.corpora.emobox import published_folds, published_test
-from emotone.corpora.emobox_lists import Lists
-from emotone.corpora.grouping import deal, groups, speakers, widest_groups
-from emotone.corpora.notices import notify, some
-from emotone.corpora.splits import by_corpus, readable, set_aside, with_validation, without_repeats
+from emotone.corpora.emobox import EmoboxLists, published_folds, published_test
+from emotone.corpora.splits import (
+    by_corpus,
+    deal,
+    groups,
+    readable,
+    set_aside,
+    speakers,
+    widest_groups,
+    with_validation,
+    without_repeats,
+)
 from emotone.corpora.table import combine, label_names, restrict_labels, take
-from emotone.errors import EmotoneError
+from emotone.errors import EmotoneError, notify, some
 
 PROTOCOLS = (
     "speakers",
@@ -47,10 +54,10 @@ def folds(
         raise EmotoneError(f"There is no protocol named {protocol!r}. Choose from: {', '.join(PROTOCOLS)}.")
     table = combine(dataset.values())
     if protocol.endswith("cross-corpus"):
-        named = _across_corpora(table, Lists(lists) if protocol.startswith("emobox") else None)
+        named = _across_corpora(table, EmoboxLists(lists) if protocol.startswith("emobox") else None)
         return [_fold(name, splits, seed) for name, splits in named]
     if protocol == "emobox":
-        cuts = _emobox(table, Lists(lists))
+        cuts = _emobox(table, EmoboxLists(lists))
     elif protocol == "stratified":
         cuts = _stratified(_surveyed(table), seed)
     elif protocol == "speakers":
@@ -113,14 +120,14 @@ def _stratified(table: Dataset, seed: int) -> Cuts:
     yield {"train": take(table, train), "validation": take(table, validation), "test": take(table, test)}
 
 
-def _emobox(table: Dataset, lists: Lists) -> Cuts:
+def _emobox(table: Dataset, lists: EmoboxLists) -> Cuts:
     (name, table), *others = _corpora(table).items()
     if others:
         raise EmotoneError("EmoBox's folds are of one corpus at a time. Name one with --corpus.")
     return published_folds(name, table, lists)
 
 
-def _across_corpora(table: Dataset, lists: Lists | None) -> Iterator[tuple[str, Mapping[str, Dataset]]]:
+def _across_corpora(table: Dataset, lists: EmoboxLists | None) -> Iterator[tuple[str, Mapping[str, Dataset]]]:
     corpora = _corpora(table)
     if len(corpora) < 2:
         raise EmotoneError(

@@ -1,6 +1,10 @@
-"""Clip tables: the `datasets.Dataset` that training and evaluation work on."""
+"""Clip tables: the `datasets.Dataset` that every corpus, folder and manifest is read into."""
 
+import hashlib
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -15,9 +19,26 @@ from datasets import (
     concatenate_datasets,
 )
 
-from emotone.corpora.clips import Clip
+OWN = "own"  # the corpus of a user's clips
+Span = tuple[float | None, float | None, int | None]  # start, end, channel; None means whole
+
 
 SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Clip:
+    id: str
+    corpus: str
+    path: str
+    label: str
+    speaker: str | None = None
+    sex: str | None = None
+    start: float | None = None
+    end: float | None = None
+    channel: int | None = None
+    split: str = "train"
+    origin: str = field(default="", compare=False)  # the row of a manifest, for messages
 
 
 def clip_features(labels: Iterable[str]) -> Features:
@@ -114,3 +135,25 @@ def _arrow(table: Dataset) -> pa.Table:
 
 def _wrap(arrow: pa.Table, features: Features) -> Dataset:
     return Dataset(arrow.replace_schema_metadata(), info=DatasetInfo(features=features.copy()))
+
+
+def stratified_sample(table: Dataset, count: int, seed: int = 0) -> Dataset:
+    """At most `count` clips: one of each label, then in the labels' proportions.
+
+    The choice depends on the clips' ids and not on their order, and a larger sample holds every smaller one.
+    """
+    by_label = defaultdict(list)
+    for row, (clip, label) in enumerate(zip(column(table, "id"), column(table, "label"), strict=True)):
+        by_label[label].append((hashlib.sha256(f"{seed}/{clip}".encode()).digest(), row))
+    queue = sorted(
+        (place / len(clips), draw, row)
+        for clips in by_label.values()
+        for place, (draw, row) in enumerate(sorted(clips))
+    )
+    return take(table, sorted(row for _, _, row in queue[:count]))
+
+
+def fingerprint(table: Dataset) -> str:
+    """Changes with any clip's name, audio, label or place."""
+    rows = [column(table, "id"), column(table, "digest"), label_names(table)]
+    return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]

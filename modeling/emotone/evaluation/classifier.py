@@ -7,24 +7,31 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import soxr
 from datasets import Dataset
 from rich.console import Console
 from rich.progress import track
 
 from emotone.audio import SAMPLING_RATE, Recording, Waveform
+from emotone.checkpoint import (
+    ModelName,
+    checkpoint_path,
+    graph_metadata,
+    is_foreign,
+    locate,
+    read_config,
+    split_revision,
+)
 from emotone.corpora import column, take, waveforms
-from emotone.corpora.notices import notify
-from emotone.errors import EmotoneError
-from emotone.evaluation.predictions import Guesses
-from emotone.evaluation.records import read_json
-from emotone.export.metadata import checkpoint_metadata
+from emotone.errors import EmotoneError, notify
 from emotone.files import atomic
-from emotone.inference import NO_VOICE, Prediction, Recognizer, checkpoint_path, locate
-from emotone.inference.checkpoints import CONFIG, Model, read_config, split_revision
-from emotone.inference.inputs import predict_all, unwrap
-from emotone.inference.scoring import Scored, Scorer
-from emotone.inference.windows import Job
+from emotone.inference import Recognizer
+from emotone.inference.engines import Scores
+from emotone.inference.predicting import Job, predict_all, unwrap
+from emotone.inference.scoring import Scorer
+from emotone.labels import NO_VOICE
+from emotone.results import Prediction
 
 ANSWERS = "answers.npz"
 SHORTEST_INPUT = SAMPLING_RATE // 4  # Wav2Vec2 and its kin fail on a few hundred samples
@@ -36,13 +43,14 @@ class Classifier:
     The weights load at the first prediction. Until then, `chosen` may name the labels to choose between.
     """
 
-    def __init__(self, model: Model, device: str = "cpu", int8: bool = False, bfloat16: bool = False) -> None:
+    def __init__(
+        self, model: ModelName, device: str = "cpu", int8: bool = False, bfloat16: bool = False
+    ) -> None:
         self.model, self.device, self._int8, self.folder = model, device, int8, locate(model)
         self.name = self.folder.resolve().name if Path(model).expanduser().is_dir() else str(model)
         self._bfloat16 = bfloat16
         self.chosen: list[str] | None = None
-        config = read_json(self.folder / CONFIG) if (self.folder / CONFIG).is_file() else {}
-        self.is_ours = "model_type" not in config or "format_version" in config
+        self.is_ours = not is_foreign(self.folder)
         if self.is_ours:
             self.labels: list[str] = read_config(self.folder)["labels"]
         elif int8:
@@ -76,7 +84,7 @@ class Classifier:
             outcomes = predict_all(job, (Recording(clip, SAMPLING_RATE) for clip in clips), 1, 1)
         return (unwrap(outcome)[0] for outcome in outcomes)
 
-    def guess(self, clips: Iterable[Waveform], count: int) -> Guesses:
+    def score(self, clips: Iterable[Waveform], count: int) -> pd.DataFrame:
         console = Console(stderr=True)
         progress = track(
             self.predict(clips),
@@ -87,11 +95,11 @@ class Classifier:
             disable=not console.is_terminal,
         )
         labels = [label for label in self.chosen or self.labels if label != NO_VOICE] + [NO_VOICE]
-        return labels, np.array([[prediction.scores[label] for label in labels] for prediction in progress])
+        return pd.DataFrame([prediction.scores for prediction in progress], columns=labels)
 
-    def guess_table(
+    def score_table(
         self, table: Dataset, change: Callable[[int, Waveform], Waveform] | None = None
-    ) -> Guesses:
+    ) -> pd.DataFrame:
         """In the table's order. `change(row, waveform)` alters each clip first."""
         rows: list[int] = []
 
@@ -100,8 +108,7 @@ class Classifier:
                 rows.append(row)
                 yield change(row, waveform) if change else waveform
 
-        labels, probabilities = self.guess(clips(), len(table))
-        return labels, probabilities[np.argsort(rows)]
+        return self.score(clips(), len(table)).iloc[np.argsort(rows)].reset_index(drop=True)
 
     @cached_property
     def _recognizer(self) -> Recognizer:
@@ -126,9 +133,9 @@ def fastest_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def run_guesses(run: Path, table: Dataset) -> Guesses:
+def run_answers(run: Path, table: Dataset) -> pd.DataFrame:
     """A run's answers for surveyed clips. Its folder keeps them by the audio, so no clip is scored twice."""
-    model, digests = json.dumps(checkpoint_metadata(run)), column(table, "digest")
+    model, digests = json.dumps(graph_metadata(run)), column(table, "digest")
     labels: list[str] = []
     answers: dict[str, Any] = {}
     if (run / ANSWERS).exists():
@@ -137,19 +144,20 @@ def run_guesses(run: Path, table: Dataset) -> Guesses:
                 labels = saved["labels"].tolist()
                 answers = dict(zip(saved["digests"].tolist(), saved["probabilities"], strict=True))
     if missing := {digest: row for row, digest in enumerate(digests) if digest not in answers}:
-        labels, probabilities = Classifier(run, fastest_device()).guess_table(take(table, missing.values()))
-        answers.update(zip(missing, probabilities, strict=True))
+        fresh = Classifier(run, fastest_device()).score_table(take(table, missing.values()))
+        labels = list(fresh.columns)
+        answers.update(zip(missing, fresh.to_numpy(), strict=True))
         with atomic(run / ANSWERS) as draft:
             np.savez(
                 draft, model=model, labels=labels, digests=list(answers), probabilities=list(answers.values())
             )
-    return labels, np.array([answers[digest] for digest in digests])
+    return pd.DataFrame([answers[digest] for digest in digests], columns=labels)
 
 
 class ForeignEngine:
     """Runs someone else's classifier one clip at a time, since padding changes the answers of many."""
 
-    def __init__(self, model: Model, device: str) -> None:
+    def __init__(self, model: ModelName, device: str) -> None:
         from transformers import AutoFeatureExtractor, AutoModelForAudioClassification
 
         from emotone.inference.torch_engine import move_to
@@ -176,8 +184,8 @@ class ForeignEngine:
         move_to(self.network.eval(), device)
         self.labels = [str(label) for _, label in sorted(self.network.config.id2label.items())]
 
-    def __call__(self, clips: Sequence[Waveform]) -> list[Scored]:
-        return [Scored(self._probabilities(clip), np.zeros(0)) for clip in clips]
+    def __call__(self, clips: Sequence[Waveform]) -> list[Scores]:
+        return [Scores(self._probabilities(clip), np.zeros(0)) for clip in clips]
 
     def _probabilities(self, clip: Waveform) -> Any:
         import torch

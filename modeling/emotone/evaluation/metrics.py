@@ -28,6 +28,9 @@ CONFIDENCE_BINS = 15
 RESAMPLES = 1000
 RESAMPLES_AT_ONCE = 50  # bounds the memory when every clip is a group of its own
 
+UA_KEY = "UA is the mean of the classes' recalls, and WA the share of clips that are right."
+METRICS_KEY = f"{UA_KEY} Calibration error is the mean gap between a score and how often it is right."
+
 
 def ratio(numerator: Array, denominator: Array) -> Array:
     """Divide, giving 0 where there was nothing to count."""
@@ -156,3 +159,8 @@ def paired_difference(
         Counts.of(references, each, groups).resampled().metrics()[metric] for each in (first, second)
     )
     return score(references, first)[metric] - score(references, second)[metric], central_95(ours - theirs)
+
+
+def shown_metric(name: str, value: float) -> str:
+    """Shares are percentages. Kappa and the calibration error are given as the field gives them."""
+    return f"{value:.3f}" if name in ("kappa", "ece") else f"{value:.1%}"

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from emotone.errors import needs_extra
-from emotone.export.metadata import describes_checkpoint, weights_sha256
 
-__all__ = ["describes_checkpoint", "export_onnx", "weights_sha256"]
+__all__ = ["export_onnx"]
 
 
 def export_onnx(checkpoint_folder: str | Path, output_file: str | Path, int8: bool = False) -> float:

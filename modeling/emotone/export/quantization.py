@@ -66,12 +66,20 @@ def multiply_in_int8(model: onnx.ModelProto) -> onnx.ModelProto:
         return model
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "int8.onnx")
-        logging.disable(logging.WARNING)  # its advice to preprocess is for static quantisation
+        (root := logging.getLogger()).addFilter(
+            _is_error
+        )  # its advice to preprocess is for static quantisation
+        handlers = root.handlers[:]  # `logging.warning` adds one
         try:
             # Seven-bit weights, because x86 processors without VNNI saturate on eight.
             quantize_dynamic(
                 model, file, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=names
             )
         finally:
-            logging.disable(logging.NOTSET)
+            root.removeFilter(_is_error)
+            root.handlers[:] = handlers
         return onnx.load(file)
+
+
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emotone.models.log_mel import HOP, WINDOW, LogMel
+from emotone.models.log_mel import HOP, STFT_WINDOW, LogMel
 
 PHASES = 16
-STEPS = WINDOW // PHASES
+STEPS = STFT_WINDOW // PHASES
 # A real signal's spectrum is symmetric, so half of the first stage's bins give every power.
 RESIDUES = STEPS // 2 + 1
-HOPS_PER_WINDOW = -(-WINDOW // HOP)
+HOPS_PER_WINDOW = -(-STFT_WINDOW // HOP)
 
 
 def rotations(frequencies: Tensor, times: Tensor, period: int) -> Tensor:
@@ -23,8 +23,8 @@ def rotations(frequencies: Tensor, times: Tensor, period: int) -> Tensor:
 
 def first_stage(window: Tensor) -> Tensor:
     """A grouped convolution over hops: one group for each phase, with window and twiddles folded in."""
-    samples = torch.arange(WINDOW).view(STEPS, PHASES).T[:, None]
-    weights = window[samples] * rotations(torch.arange(RESIDUES)[:, None], samples, WINDOW)
+    samples = torch.arange(STFT_WINDOW).view(STEPS, PHASES).T[:, None]
+    weights = window[samples] * rotations(torch.arange(RESIDUES)[:, None], samples, STFT_WINDOW)
     weights = torch.cat([weights.real, weights.imag], dim=1)
     weights = F.pad(weights, (0, HOPS_PER_WINDOW * HOP // PHASES - STEPS))
     return weights.reshape(-1, HOPS_PER_WINDOW, HOP // PHASES).transpose(1, 2).float().contiguous()
@@ -41,7 +41,7 @@ def second_stage() -> tuple[Tensor, Tensor]:
 def reorder_filters(filters: Tensor) -> Tensor:
     """Mel filters in the order in which the bins come out. A few come out twice and count half each."""
     bins = (STEPS * torch.arange(PHASES)[:, None] + torch.arange(RESIDUES)).flatten()
-    bins = torch.minimum(bins, WINDOW - bins)
+    bins = torch.minimum(bins, STFT_WINDOW - bins)
     return filters[bins] / bins.bincount()[bins, None]
 
 
@@ -55,7 +55,7 @@ class FactoredSpectrum:
 
     def __call__(self, waveform: Tensor) -> Tensor:
         # The last window ends in the middle of a hop; the rest of that hop meets zero weights.
-        overhang = HOPS_PER_WINDOW * HOP - WINDOW
+        overhang = HOPS_PER_WINDOW * HOP - STFT_WINDOW
         hops = F.pad(waveform, (0, overhang - (waveform.shape[1] + overhang) % HOP)).reshape(-1, HOP).T
         phases = F.conv1d(hops[self.by_phase][None], self.first, groups=PHASES).reshape(2 * PHASES, -1)
         real, imaginary = self.real @ phases, self.imaginary @ phases

@@ -1,4 +1,8 @@
-"""A model's answer for one unpadded clip, traced into an ONNX graph."""
+"""A model's answer for one unpadded clip, traced into an ONNX graph, and wrapped in a loop over the batch.
+
+Each clip is cut to its own length first. So padding can neither change an answer nor cost time, int8's
+scales never see another clip, and the working set stays in the processor's cache however large the batch.
+"""
 
 import copy
 import io
@@ -6,12 +10,14 @@ import warnings
 from typing import Any
 
 import onnx
+import onnx.parser
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from emotone.export.seteab import ExportedSeteab
+from emotone.checkpoint import network_kind
+from emotone.export.seteab_graph import ExportedSeteab
 from emotone.export.spectrum import factor_dft
 from emotone.models import MelForAudioClassification, SeteabForAudioClassification
 from emotone.models import feature_extraction_hybrid as hybrid_features
@@ -20,6 +26,38 @@ from emotone.models.log_mel import MIN_SAMPLES, SAMPLING_RATE, LogMel
 from emotone.models.long_pauses import shorten_pauses
 
 OPSET = 17
+
+
+# An input with a default is optional. A clip that `lengths` does not reach takes the whole row.
+LOOP = """
+batch (float[batch, samples] waveform, int64[given] lengths)
+    => (float[batch, {labels}] probabilities, float[batch, {width}] embedding)
+    <int64[0] lengths = {{}}, int64[1] axis_zero = {{0}}, int64[1] axis_one = {{1}},
+     int64[3] no_padding = {{0, 0, 0}}, int64[1] fewest_samples = {{{fewest_samples}}}>
+{{
+    row_count = Shape <end = 1> (waveform)
+    row_width = Shape <start = 1> (waveform)
+    whole_rows = Expand (row_width, row_count)
+    row_lengths = Concat <axis = 0> (lengths, whole_rows)
+    trips = Squeeze (row_count)
+    probabilities, embedding = Loop (trips, "") <body = one_clip (int64 row, bool go_on)
+        => (bool going_on, float[{labels}] clip_probabilities, float[{width}] clip_embedding)
+    {{
+        going_on = Identity (go_on)
+        row_start = Unsqueeze (row, axis_zero)
+        row_end = Add (row_start, axis_one)
+        row_length = Gather (row_lengths, row_start)
+        cut_start = Concat <axis = 0> (row_start, axis_zero)
+        cut_end = Concat <axis = 0> (row_end, row_length)
+        cut = Slice (waveform, cut_start, cut_end)
+        cut_length = Shape <start = 1> (cut)
+        shortfall = Sub (fewest_samples, cut_length)
+        missing = Max (shortfall, axis_zero)
+        padding = Concat <axis = 0> (no_padding, missing)
+        clip = Pad (cut, padding)
+    }}>
+}}
+"""
 
 
 class MelClip(nn.Module):
@@ -90,11 +128,8 @@ def trace_clip(model: Any, extractor: Any) -> tuple[onnx.ModelProto, int]:
     # What it warns of, a branch frozen by tracing, is what the comparison with torch would catch.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         model.requires_grad_(False)
-        clip: MelClip | HybridClip
-        if isinstance(model, MelForAudioClassification):
-            clip = MelClip(model, extractor)
-        else:
-            clip = (CompactClip if model.config.trains_semantic else HybridClip)(model, extractor)
+        wrappers: dict[str, Any] = {"mel": MelClip, "compact": CompactClip, "hybrid": HybridClip}
+        clip = wrappers[network_kind(model.config)](model, extractor)
         torch.onnx.export(
             clip.eval(),
             (torch.zeros(1, SAMPLING_RATE), torch.tensor([SAMPLING_RATE])),
@@ -118,3 +153,13 @@ def lift_constants(model: onnx.ModelProto) -> onnx.ModelProto:
             graph.initializer[-1].name = node.output[0]
             del graph.node[index]
     return model
+
+
+def loop_over_batch(clip: onnx.ModelProto, fewest_samples: int, labels: int, width: int) -> onnx.ModelProto:
+    graph = onnx.parser.parse_graph(LOOP.format(fewest_samples=fewest_samples, labels=labels, width=width))
+    body = graph.node[-1].attribute[0].g
+    body.node.extend(clip.graph.node)
+    body.initializer.extend(clip.graph.initializer)
+    return onnx.helper.make_model(
+        graph, opset_imports=clip.opset_import, ir_version=clip.ir_version, producer_name="emotone"
+    )

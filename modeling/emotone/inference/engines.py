@@ -1,22 +1,64 @@
-"""Choosing the engine for a checkpoint."""
+"""Engines, which turn waveforms into scores: the one on ONNX Runtime, and the choice between it and torch."""
 
 import logging
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import onnxruntime
+
+from emotone.audio import Waveform
+from emotone.checkpoint import GRAPH, describes_checkpoint, load_model
 from emotone.errors import EmotoneError
-from emotone.export import describes_checkpoint
-from emotone.inference.checkpoints import GRAPH
-from emotone.inference.loading import load_model
-from emotone.inference.scoring import Engine
+from emotone.results import Vector
 from emotone.text import printable
+
+
+class Scores(NamedTuple):
+    """A model's output for one waveform."""
+
+    probabilities: Vector
+    embedding: Vector
+
+
+Engine = Callable[[Sequence[Waveform]], list[Scores]]
+
+
+def open_session(graph: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for every length it ever saw
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise EmotoneError(
+            f"{graph}: the file is damaged or is not an ONNX model. Copy or export it again."
+        ) from error
+
+
+class OnnxEngine:
+    """One clip at a time, on the calling thread.
+
+    The networks are too small to gain from a batch or from a pool of threads inside one call. Without them,
+    mixed lengths cost no padding, callers scale across cores, and a forked process keeps working.
+    """
+
+    def __init__(self, graph: Path) -> None:
+        self._session = open_session(graph)
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def __call__(self, waveforms: Sequence[Waveform]) -> list[Scores]:
+        runs = (
+            self._session.run(["probabilities", "embedding"], {"waveform": clip[None]}) for clip in waveforms
+        )
+        return [Scores(probabilities[0], embedding[0]) for probabilities, embedding in runs]
 
 
 def open_onnx(folder: Path) -> Engine | None:
     """The checkpoint's graph, unless it has none or has changed since the graph was made."""
     if not (folder / GRAPH).exists():
         return None
-    from emotone.inference.onnx_engine import OnnxEngine
-
     engine = OnnxEngine(folder / GRAPH)
     if describes_checkpoint(engine.metadata, folder):
         return engine
@@ -36,10 +78,15 @@ def open_torch(
     model, extractor = load_model(folder)
     import torch
 
-    from emotone.inference.torch_engine import TorchEngine, move_to, prepare
+    from emotone.inference.torch_engine import TorchEngine, move_to
 
     move_to(model, device)
-    torch.set_num_threads(min(cores, threads or torch.get_num_threads()))
-    prepare(model, int8)
+    model.accelerate(int8)
     # int8 scales its inputs by the whole batch, so a clip's neighbours would change its score.
-    return TorchEngine(model, extractor, batched=not int8, bfloat16=bfloat16)
+    return TorchEngine(
+        model,
+        extractor,
+        batched=not int8,
+        bfloat16=bfloat16,
+        threads=min(cores, threads or torch.get_num_threads()),
+    )

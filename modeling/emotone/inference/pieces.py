@@ -171,3 +171,52 @@ def _without_padding(samples: Waveform, at_start: bool, at_end: bool) -> Wavefor
     if 1 not in sounding:
         return samples
     return samples[sounding.find(1) if at_start else 0 : sounding.rfind(1) + 1 if at_end else None]
+
+
+class PieceSelection:
+    """Which pieces speak for a recording: its speech and what adjoins it, or without speech, every voice.
+
+    Otherwise the doubtful seconds in minutes of barking would outvote a sentence.
+    """
+
+    def __init__(self) -> None:
+        self.has_speech = False
+        self._loudest_pause = 0.0
+        self._previous: Piece | None = None
+        self._previous_counts = False
+
+    def add(self, piece: Piece) -> tuple[bool, list[Piece]]:
+        """Whether all the pieces so far cease to count, and those that count from now on."""
+        if piece.samples is None:
+            self._previous, self._loudest_pause = None, max(self._loudest_pause, piece.energy)
+            return False, []
+        previous, restarts = self._previous, piece.is_speech and not self.has_speech
+        self.has_speech |= piece.is_speech
+        counts = piece.is_speech or not self.has_speech or bool(previous and previous.is_speech)
+        late = [previous] if previous and piece.is_speech and (restarts or not self._previous_counts) else []
+        self._previous, self._previous_counts = piece, counts
+        return restarts, [*late, piece] if counts else []
+
+    def stands_out(self, energy: float, rival: float = 0) -> bool:
+        """Whether a voice of that energy is believed: always amid speech, and else if it is the loudest."""
+        return self.has_speech or energy > max(rival, self._loudest_pause)
+
+
+def voiced_audio(waveform: Waveform, sensitivity: float = 0) -> Waveform:
+    """What a model is handed of a 16 kHz clip: its voice, without long pauses. It is empty if there is none.
+
+    `sensitivity` is the `voice_sensitivity` of the model's config. Of a voice longer than 15 s, a model hears
+    that much at once and the rest in pieces.
+    """
+    parts = [piece.samples for piece in voiced_pieces(waveform, sensitivity) if piece.samples is not None]
+    return np.concatenate([np.zeros(0, np.float32), *parts])
+
+
+def voiced_pieces(waveform: Waveform, sensitivity: float) -> list[Piece]:
+    cutter, pieces = Cutter(sensitivity), []
+    for start in range(0, len(waveform), WINDOW):
+        pieces += cutter.feed(waveform[start : start + WINDOW], last=start + WINDOW >= len(waveform))
+    selection, voiced = PieceSelection(), list[Piece]()
+    for restarts, counted in map(selection.add, pieces):
+        voiced[0 if restarts else len(voiced) :] = counted
+    return voiced if any(selection.stands_out(piece.energy) for piece in voiced) else []

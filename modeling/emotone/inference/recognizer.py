@@ -8,16 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from emotone.audio import Recording, Source
+from emotone.audio import AudioInput, Recording
+from emotone.audio.inputs import several
+from emotone.checkpoint import (
+    DEFAULT_MODEL,
+    DEFAULT_SENSITIVITY,
+    ModelName,
+    bundled_names,
+    checkpoint_path,
+    read_config,
+)
 from emotone.errors import EmotoneError
-from emotone.inference.checkpoints import DEFAULT_MODEL, Model, bundled_names, checkpoint_path, read_config
-from emotone.inference.cores import available_cores
 from emotone.inference.engines import open_onnx, open_torch
-from emotone.inference.inputs import predict_all, several, unwrap
-from emotone.inference.results import Segment
-from emotone.inference.scoring import DEFAULT_SENSITIVITY, Scorer, Vector
+from emotone.inference.predicting import Channels, Job, predict_all, predict_together, unwrap
+from emotone.inference.scoring import Scorer
 from emotone.inference.streams import Encoding, Stream
-from emotone.inference.windows import Channels, Job, Outcome, predict_together
+from emotone.inference.threads import available_cores
+from emotone.results import Outcome, Segment, Vector
 
 MAX_DEFAULT_THREADS = 4  # decoding holds Python's lock for part of its time, so more gain little
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 256
@@ -39,7 +46,7 @@ class Recognizer:
 
     def __init__(
         self,
-        model: Model = DEFAULT_MODEL,
+        model: ModelName = DEFAULT_MODEL,
         threads: int | None = None,
         *,
         device: str = "cpu",
@@ -90,7 +97,7 @@ class Recognizer:
 
     def predict_each(
         self,
-        sources: Iterable[Source],
+        sources: Iterable[AudioInput],
         sampling_rate: int | None = None,
         *,
         channels: Channels = "mix",

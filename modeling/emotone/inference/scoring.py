@@ -1,28 +1,18 @@
 """Waveforms to probabilities: an engine, plus the trimming and the choice of labels around it."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from emotone.audio import SAMPLING_RATE, Waveform, trim_silence
+from emotone.checkpoint import DEFAULT_SENSITIVITY
 from emotone.errors import EmotoneError
+from emotone.inference.engines import Engine, Scores
+from emotone.labels import NO_VOICE
+from emotone.results import Vector
 
-NO_VOICE = "no_voice"
 WINDOW = 15 * SAMPLING_RATE
 """The most samples that a model is given at once."""
-DEFAULT_SENSITIVITY = 3.0  # as in models/, which cannot be imported without torch
-
-Vector = NDArray[np.floating]
-
-
-class Scored(NamedTuple):
-    probabilities: Vector
-    embedding: Vector
-
-
-Engine = Callable[[Sequence[Waveform]], list[Scored]]
 
 
 class Scorer:
@@ -46,7 +36,7 @@ class Scorer:
         self._columns = None if self.labels == labels else [labels.index(label) for label in kept]
         self.silence: Vector = np.eye(len(self.labels))[-1]
 
-    def __call__(self, waveforms: Sequence[Waveform], sure: Sequence[bool] = ()) -> list[Scored]:
+    def __call__(self, waveforms: Sequence[Waveform], sure: Sequence[bool] = ()) -> list[Scores]:
         """`sure` says of each waveform whether the voice finder is sure that it holds speech."""
         if self.trims:
             waveforms = [trim_silence(waveform) for waveform in waveforms]
@@ -59,7 +49,7 @@ class Scorer:
             ]
         if self._columns is None:
             return results
-        return [Scored(self._restrict(probabilities), embedding) for probabilities, embedding in results]
+        return [Scores(self._restrict(probabilities), embedding) for probabilities, embedding in results]
 
     def _restrict(self, probabilities: Vector) -> Vector:
         no_voice = float(probabilities[-1]) if self._has_no_voice else 0.0
@@ -67,16 +57,16 @@ class Scorer:
         return np.append(kept / kept.sum() * (1 - no_voice), no_voice)
 
 
-def is_voice(scored: Scored) -> bool:
+def is_voice(scored: Scores) -> bool:
     return int(scored.probabilities.argmax()) != len(scored.probabilities) - 1
 
 
-def _as_voice(scored: Scored) -> Scored:
+def _as_voice(scored: Scores) -> Scores:
     """A model may take speech in an unfamiliar room or noise for no voice. Its emotions still count."""
     if is_voice(scored) or not scored.probabilities[:-1].any():
         return scored
     emotions = np.append(scored.probabilities[:-1].astype(np.float64), 0)
-    return Scored(emotions / emotions.sum(), scored.embedding)
+    return Scores(emotions / emotions.sum(), scored.embedding)
 
 
 def _choose(chosen: Sequence[str] | str, emotions: list[str]) -> list[str]:

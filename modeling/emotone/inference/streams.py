@@ -8,9 +8,9 @@ from emotone.audio import Waveform
 from emotone.audio.samples import BLOCK_SECONDS, Downmix, Resampler, channels_first, checked_rate, to_float
 from emotone.errors import EmotoneError
 from emotone.inference.pieces import Cutter
-from emotone.inference.results import Segment
 from emotone.inference.scoring import Scorer
 from emotone.inference.timeline import Timeline
+from emotone.results import Segment
 
 Encoding = Literal["pcm16", "mulaw"]
 UPDATE_SECONDS = 0.5

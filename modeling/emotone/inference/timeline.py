@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from emotone.audio import SAMPLING_RATE
+from emotone.inference.engines import Scores
 from emotone.inference.pieces import Piece
-from emotone.inference.results import Segment, name_scores
-from emotone.inference.scoring import Scored, Scorer, Vector
+from emotone.inference.scoring import Scorer
+from emotone.results import Segment, Vector, name_scores
 
 # Within one run of speech, a new label must beat the present one by this much. That stops flicker.
 SWITCH_MARGIN = 0.1
 
 
-class Span(NamedTuple):
+class OpenSegment(NamedTuple):
     """A segment that may still grow. `total` is the sum of its pieces' probabilities times their lengths."""
 
     start: int
@@ -29,11 +30,11 @@ class Timeline:
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
-        self._open: Span | None = None
+        self._open: OpenSegment | None = None
         self._closed_label: int | None = None
-        self._foreseen: list[tuple[Piece, Scored]] = []
+        self._foreseen: list[tuple[Piece, Scores]] = []
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scored]:
+    def score(self, pieces: Sequence[Piece]) -> list[Scores]:
         """A piece that has ended stays provisional for a few updates, and need not be scored in each."""
         known = [self._known(piece) for piece in pieces]
         new = [piece for piece, scored in zip(pieces, known, strict=True) if not scored]
@@ -41,7 +42,7 @@ class Timeline:
         fresh = iter(self._scorer(voices, [piece.sure for piece in new]))
         return [scored or next(fresh) for scored in known]
 
-    def extend(self, pieces: Sequence[Piece], scores: Sequence[Scored], last: bool) -> list[Segment]:
+    def extend(self, pieces: Sequence[Piece], scores: Sequence[Scores], last: bool) -> list[Segment]:
         closed = [
             self._extend(piece, scored.probabilities.astype(np.float64))
             for piece, scored in zip(pieces, scores, strict=True)
@@ -49,7 +50,7 @@ class Timeline:
         if last:
             closed.append(self._open)
             self._open = None
-        return [self._segment(span) for span in closed if span is not None]
+        return [self._segment(segment) for segment in closed if segment is not None]
 
     def provisional(self, pieces: Sequence[Piece]) -> list[Segment]:
         """The segments that would follow if these pieces were the last."""
@@ -57,9 +58,9 @@ class Timeline:
         self._foreseen = list(zip(pieces, scores, strict=True))
         return [replace(segment, final=False) for segment in copy(self).extend(pieces, scores, last=True)]
 
-    def _known(self, piece: Piece) -> Scored | None:
+    def _known(self, piece: Piece) -> Scores | None:
         if piece.samples is None:
-            return Scored(self._scorer.silence, np.zeros(0))
+            return Scores(self._scorer.silence, np.zeros(0))
         for earlier, scored in self._foreseen:
             if (
                 earlier.samples is not None
@@ -69,23 +70,23 @@ class Timeline:
                 return scored
         return None
 
-    def _extend(self, piece: Piece, probabilities: Vector) -> Span | None:
-        """Add a piece to the open span, or open another and return the one that this closes."""
-        span, total = self._open, probabilities * (piece.end - piece.start)
-        if span is not None:
-            present, best, no_voice = span.total.argmax(), probabilities.argmax(), len(total) - 1
+    def _extend(self, piece: Piece, probabilities: Vector) -> OpenSegment | None:
+        """Add a piece to the open segment, or open another and return the one that this closes."""
+        segment, total = self._open, probabilities * (piece.end - piece.start)
+        if segment is not None:
+            present, best, no_voice = segment.total.argmax(), probabilities.argmax(), len(total) - 1
             close_call = (
                 no_voice not in (present, best)
                 and probabilities[best] - probabilities[present] < SWITCH_MARGIN
-                and (span.total + total).argmax() not in (self._closed_label, no_voice)
+                and (segment.total + total).argmax() not in (self._closed_label, no_voice)
             )
             if best == present or close_call:
-                self._open = Span(span.start, piece.end, span.total + total)
+                self._open = OpenSegment(segment.start, piece.end, segment.total + total)
                 return None
             self._closed_label = int(present)
-        self._open = Span(piece.start, piece.end, total)
-        return span
+        self._open = OpenSegment(piece.start, piece.end, total)
+        return segment
 
-    def _segment(self, span: Span) -> Segment:
-        named = name_scores(self._scorer.labels, span.total / (span.end - span.start))
-        return Segment(span.start / SAMPLING_RATE, span.end / SAMPLING_RATE, *named)
+    def _segment(self, segment: OpenSegment) -> Segment:
+        named = name_scores(self._scorer.labels, segment.total / (segment.end - segment.start))
+        return Segment(segment.start / SAMPLING_RATE, segment.end / SAMPLING_RATE, *named)

@@ -1,4 +1,4 @@
-"""Finding the voice, frame by frame, with a small network that `scripts/train_voice_finder.py` makes."""
+"""Finding the voice, frame by frame, with a small network that `python -m research.voice_finder` makes."""
 
 from functools import cache
 from pathlib import Path
@@ -78,6 +78,6 @@ class Finder:
 
 @cache
 def _network() -> Any:
-    from emotone.inference.onnx_engine import open_session
+    from emotone.inference.engines import open_session
 
     return open_session(NETWORK)

@@ -10,7 +10,7 @@ from transformers import BatchFeature, SequenceFeatureExtractor
 from transformers.audio_utils import mel_filter_bank
 
 from .hybrid_frames import clear_padding
-from .log_mel import HOP, SAMPLING_RATE, WINDOW, LogMel
+from .log_mel import HOP, SAMPLING_RATE, STFT_WINDOW, LogMel
 from .masking import frame_mask, mean_over_time, valid_frames
 from .waveforms import as_batch, pad_waveforms
 
@@ -24,14 +24,14 @@ class WhisperLogMel(LogMel):
     def __init__(self, bands: int) -> None:
         super().__init__()
         bank = mel_filter_bank(
-            WINDOW // 2 + 1, bands, 0, SAMPLING_RATE / 2, SAMPLING_RATE, "slaney", "slaney"
+            STFT_WINDOW // 2 + 1, bands, 0, SAMPLING_RATE / 2, SAMPLING_RATE, "slaney", "slaney"
         )
         self.filters = torch.from_numpy(bank).float()
 
     def forward(self, waveform: Tensor, samples: Tensor | None) -> Tensor:  # type: ignore[override]
         frames = None if samples is None else samples // HOP
-        reflection = waveform[:, 1 : WINDOW // 2 + 1].flip(1)
-        padded = functional.pad(torch.cat([reflection, waveform], dim=1), (0, WINDOW // 2 - HOP))
+        reflection = waveform[:, 1 : STFT_WINDOW // 2 + 1].flip(1)
+        padded = functional.pad(torch.cat([reflection, waveform], dim=1), (0, STFT_WINDOW // 2 - HOP))
         power = self.power_spectrum(padded) @ self.filters
         power = clear_padding(power.reshape(waveform.shape[0], -1, power.shape[-1]), frames)
         decades = power.clamp(min=1e-10).log10()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .hybrid_frames import attend, split_heads
+from .waveforms import batches_by_length
 
 GROUP_SAMPLES = 16 * 16_000
 LONGEST_UNFUSED_ATTENTION = 800
@@ -63,16 +64,7 @@ class PackedKernels(Kernels):
 
     def group_clips(self, samples: Tensor) -> list[list[int]]:
         """Like lengths, so that padding costs little, and few enough to stay in the cache."""
-        lengths = samples.tolist()
-        groups: list[list[int]] = []
-        longest = 0
-        for clip in sorted(range(len(lengths)), key=lambda clip: -lengths[clip]):
-            if groups and lengths[clip] > 0.9 * longest and (len(groups[-1]) + 1) * longest <= GROUP_SAMPLES:
-                groups[-1].append(clip)
-            else:
-                groups.append([clip])
-                longest = lengths[clip]
-        return groups
+        return batches_by_length(samples.tolist(), GROUP_SAMPLES, padding=0.1)
 
     @staticmethod
     def dtype() -> torch.dtype:

@@ -13,7 +13,7 @@ from transformers.audio_utils import mel_filter_bank, window_function
 from .hybrid_frames import clear_padding, sliding_windows, split_heads
 from .hybrid_kernels import Kernels
 from .hybrid_streams import AcousticStream
-from .log_mel import HOP, MEL_BANDS, SAMPLING_RATE, WINDOW
+from .log_mel import HOP, MEL_BANDS, SAMPLING_RATE, STFT_WINDOW
 from .masking import frame_mask, mean_over_time
 
 FFT_SIZE, PREEMPHASIS, LOWEST_FREQUENCY = 512, 0.97, 20
@@ -25,9 +25,13 @@ QUIETEST_POWER = 1e-6
 @cache
 def kaldi_matrices() -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """A frame's centring, pre-emphasis, window and DFT as one matrix, for ONNX; and the Mel filters."""
-    emphasis = np.eye(WINDOW) - PREEMPHASIS * np.eye(WINDOW, k=1)
+    emphasis = np.eye(STFT_WINDOW) - PREEMPHASIS * np.eye(STFT_WINDOW, k=1)
     emphasis[0, 0] -= PREEMPHASIS
-    framing = (np.eye(WINDOW) - 1 / WINDOW) @ emphasis * window_function(WINDOW, "povey", periodic=False)
+    framing = (
+        (np.eye(STFT_WINDOW) - 1 / STFT_WINDOW)
+        @ emphasis
+        * window_function(STFT_WINDOW, "povey", periodic=False)
+    )
     spectrum = np.fft.rfft(framing, FFT_SIZE)
     filters = mel_filter_bank(
         FFT_SIZE // 2 + 1, MEL_BANDS, LOWEST_FREQUENCY, SAMPLING_RATE / 2, SAMPLING_RATE, None, "kaldi", True
@@ -39,8 +43,8 @@ def filter_banks(waveform: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
     """Pairs of log-Mel frames side by side, with each band standardised over its clip; and their number."""
     transform, filters = (torch.from_numpy(matrix).to(waveform.device) for matrix in kaldi_matrices())
     # The padding gives the shortest clip a pair, and every clip a spare frame to complete its last.
-    windows = sliding_windows(functional.pad(waveform.float(), (0, HOP)), WINDOW, HOP)
-    frames = ((samples - WINDOW) // HOP + 1).clamp(min=2)
+    windows = sliding_windows(functional.pad(waveform.float(), (0, HOP)), STFT_WINDOW, HOP)
+    frames = ((samples - STFT_WINDOW) // HOP + 1).clamp(min=2)
     with torch.autocast(waveform.device.type, enabled=False):
         log_mel = ((windows @ transform).square() @ filters).clamp(min=QUIETEST_POWER).log()
     mask = frame_mask(log_mel, frames)

@@ -8,14 +8,14 @@ from transformers.audio_utils import mel_filter_bank
 from .masking import frame_mask, mean_over_time, zero_padding
 
 SAMPLING_RATE = 16_000
-WINDOW = 400
+STFT_WINDOW = 400
 HOP = 160
 MEL_BANDS = 80
 FRAMES_PER_SECOND = SAMPLING_RATE / HOP
 # A constant offset leaks into the 0 and 40 Hz bins alone, so bands from 50 Hz are deaf to it.
 LOWEST_FREQUENCY = 50.0
 # Eight frames, the fewest that the subsampling turns into one with room to spare.
-MIN_SAMPLES = WINDOW + 7 * HOP
+MIN_SAMPLES = STFT_WINDOW + 7 * HOP
 POWER_FLOOR = 1e-20
 DECIBEL = float(np.log(10)) / 10
 # How far under a clip's loudest band each normalisation hears. Where actors share one room, its noise tells
@@ -27,13 +27,19 @@ BELOW_MEAN = 25 * DECIBEL
 
 
 def count_frames(samples: Tensor) -> Tensor:
-    return (samples.clamp(min=MIN_SAMPLES) - WINDOW) // HOP + 1
+    return (samples.clamp(min=MIN_SAMPLES) - STFT_WINDOW) // HOP + 1
 
 
 def mel_filters() -> Tensor:
     """`(frequency bins, bands)`."""
     bank = mel_filter_bank(
-        WINDOW // 2 + 1, MEL_BANDS, LOWEST_FREQUENCY, SAMPLING_RATE / 2, SAMPLING_RATE, "slaney", "slaney"
+        STFT_WINDOW // 2 + 1,
+        MEL_BANDS,
+        LOWEST_FREQUENCY,
+        SAMPLING_RATE / 2,
+        SAMPLING_RATE,
+        "slaney",
+        "slaney",
     )
     return torch.from_numpy(bank).float()
 
@@ -85,11 +91,11 @@ class LogMel(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("window", torch.hann_window(WINDOW))
+        self.register_buffer("window", torch.hann_window(STFT_WINDOW))
         self.register_buffer("filters", mel_filters())
 
     def power_spectrum(self, waveform: Tensor) -> Tensor:
-        spectrum = torch.fft.rfft(waveform.unfold(-1, WINDOW, HOP) * self.window)
+        spectrum = torch.fft.rfft(waveform.unfold(-1, STFT_WINDOW, HOP) * self.window)
         power: Tensor = spectrum.real.square() + spectrum.imag.square()
         return power
 

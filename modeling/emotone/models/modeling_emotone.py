@@ -95,6 +95,18 @@ class EmotoneForAudioClassification(EmotonePreTrainedModel):
         # Distributed and PEFT wrappers pass on calls alone, so `forward_cached` is reached through one.
         return super().__call__(*args, **kwargs) if cached is None else self.forward_cached(*cached)
 
+    def check_extractor(self, extractor: Any) -> None:
+        """Refuse one whose settings would give this model other features than it was trained on."""
+
+    def accelerate(self, int8: bool = False) -> Self:
+        """Prepare for prediction on its final device, once the weights are final."""
+        self.train(False)
+        return self
+
+    def trained_state(self) -> dict[str, Tensor]:
+        """The `state_dict` without what still equals pretrained backbones."""
+        return self.state_dict()
+
     def freeze(self) -> None:
         """Mark what does not train; `from_pretrained` forgets it."""
 

@@ -102,7 +102,6 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
                 parameter.requires_grad_(False)
 
     def trained_state(self) -> dict[str, Tensor]:
-        """The `state_dict` without what still equals the pretrained backbones."""
         frozen = {id(weight) for stream in self.streams().values() for weight in stream.frozen_parameters()}
         state = self.state_dict(keep_vars=True)
         return {name: tensor.detach() for name, tensor in state.items() if id(tensor) not in frozen}
@@ -150,10 +149,14 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             "attention_mask": attention_mask,
             "input_features": input_features,
         }
+        return self.forward_cached(*self.run_frozen(batch), labels, output_attentions)
+
+    def run_frozen(self, batch: Mapping[str, Any]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """What `forward_cached` starts from, for the extractor's batch."""
         features, lengths = {}, {}
         for name in [LOG_MEL] if self.config.trains_semantic else self.streams():
-            features[name], lengths[name] = self._run_frozen(name, batch, self.kernels)
-        return self.forward_cached(features, lengths, labels, output_attentions)
+            features[name], lengths[name] = self._run_part(name, batch, self.kernels)
+        return features, lengths
 
     def forward_cached(
         self,
@@ -197,7 +200,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
     def frozen_parts(self, extractor: Any) -> list[FrozenPart]:
         def run(name: str, kernels: Kernels, waveforms: list[NDArray[np.float32]]) -> list[Tensor]:
             batch = extractor(waveforms, return_tensors="pt", device=self.device)
-            frames, lengths = self._run_frozen(name, batch, kernels)
+            frames, lengths = self._run_part(name, batch, kernels)
             return [clip[:length] for clip, length in zip(frames, lengths.tolist(), strict=True)]
 
         if self.config.trains_semantic:
@@ -231,7 +234,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         return min(self.config.frame_pooling, 2)
 
     @torch.no_grad()
-    def _run_frozen(self, name: str, batch: Mapping[str, Any], kernels: Kernels) -> tuple[Tensor, Tensor]:
+    def _run_part(self, name: str, batch: Mapping[str, Any], kernels: Kernels) -> tuple[Tensor, Tensor]:
         """One stream as far as it is frozen. Digital silence gives zeros, which is how the head knows it."""
         samples = batch["attention_mask"].sum(dim=1)
         if name == LOG_MEL:  # as a natural log, which augmentation takes; only silence stays under zero

@@ -10,7 +10,7 @@ from torch import Tensor
 from .configuration_emotone import label_options
 from .configuration_mel import MelConfig
 from .feature_extraction_seteab import SeteabFeatureExtractor, log_mel_on
-from .log_mel import FRAMES_PER_SECOND, HOP, LOWEST_FREQUENCY, MEL_BANDS, WINDOW, normalize
+from .log_mel import FRAMES_PER_SECOND, HOP, LOWEST_FREQUENCY, MEL_BANDS, STFT_WINDOW, normalize
 from .modeling_emotone import LOG_MEL, EmotionOutput, EmotoneForAudioClassification, FrozenPart
 from .waveforms import pad_waveforms
 
@@ -67,7 +67,7 @@ class MelForAudioClassification(EmotoneForAudioClassification):
                 for clip in waveforms
             ]
 
-        identity = f"log-mel {WINDOW} {HOP} {MEL_BANDS} {LOWEST_FREQUENCY}"
+        identity = f"log-mel {STFT_WINDOW} {HOP} {MEL_BANDS} {LOWEST_FREQUENCY}"
         return [FrozenPart(LOG_MEL, identity, MEL_BANDS, torch.float32, FRAMES_PER_SECOND, run)]
 
     def forward_cached(self, features: dict[str, Tensor], lengths: dict[str, Tensor]) -> EmotionOutput:

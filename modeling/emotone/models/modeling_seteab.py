@@ -1,7 +1,5 @@
 """SETEAB. Equation numbers are the paper's; tensors are `(batch, time, channels)` throughout."""
 
-from contextlib import nullcontext
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -12,12 +10,12 @@ from .log_mel import MEL_BANDS
 from .masking import MaskedBatchNorm, frame_mask, mean_over_time, reverse_time, zero_padding
 from .modeling_emotone import EmotionHead, EmotionOutput, EmotonePreTrainedModel
 from .modeling_mel import MelForAudioClassification, is_silent, padded_lengths
+from .seteab_kernels import FastDropout, causal_grouped_convolution, dilated_convolution, subsample
 
 KERNEL = 3
 RES2_SCALE = 4
 RES2_DILATION = 2
 SQUEEZE = 4
-FRAMES_IN_CACHE = 768
 
 
 def subsampled(size: int, rate: int) -> int:
@@ -34,8 +32,7 @@ class Subsampling(nn.Module):
         self.convolutions = nn.Sequential()
         if config.subsampling >= 2:
             self.convolutions.extend([nn.Conv2d(1, width, KERNEL, 2), nn.ReLU(inplace=True)])
-        self.depthwise = config.subsampling == 4
-        if self.depthwise:
+        if config.subsampling == 4:
             depthwise, pointwise = (
                 nn.Conv2d(width, width, KERNEL, 2, groups=width),
                 nn.Conv2d(width, width, 1),
@@ -45,17 +42,8 @@ class Subsampling(nn.Module):
         self.projection = nn.Linear(subsampled(MEL_BANDS, config.subsampling) * channels, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        image = features[..., None].permute(0, 3, 1, 2)
-        wide, narrow = self.convolutions[:3], self.convolutions[3:]
-        # The strided depthwise convolution has no fast bfloat16 gradient on CPUs.
-        with torch.autocast("cpu", enabled=False) if self.depthwise else nullcontext():
-            if self.depthwise and self.training and image.is_cpu:
-                # A few clips at a time, so that the first convolution's output stays in the cache.
-                turns = image.split(max(FRAMES_IN_CACHE // features.shape[1], 1))
-                image = torch.cat([wide(clips) for clips in turns])
-            else:
-                image = wide(image)
-        projected: Tensor = self.projection(narrow(image).permute(0, 2, 3, 1).flatten(2))
+        image = subsample(self.convolutions, features[..., None].permute(0, 3, 1, 2))
+        projected: Tensor = self.projection(image.permute(0, 2, 3, 1).flatten(2))
         return projected
 
 
@@ -77,9 +65,7 @@ class SeRes2Block(nn.Module):
         outputs = [kept]
         for scale, part in zip(self.scales, parts, strict=True):
             inputs = zero_padding(part if len(outputs) == 1 else part + outputs[-1], mask)
-            padded = F.pad(inputs, (0, 0, RES2_DILATION, RES2_DILATION))
-            taps = [padded[:, : -2 * RES2_DILATION], inputs, padded[:, 2 * RES2_DILATION :]]
-            outputs.append(scale(torch.cat(taps, dim=-1)))
+            outputs.append(dilated_convolution(scale, inputs, RES2_DILATION))
         hidden = self.norms[1](F.relu(torch.cat(outputs, dim=-1)), mask)
         hidden = self.norms[2](F.relu(self.last(hidden)), mask)
         gate = torch.sigmoid(self.excite(F.relu(self.squeeze(mean_over_time(hidden, mask)))))
@@ -90,8 +76,7 @@ class SeRes2Block(nn.Module):
 class TemporalFilter(nn.Module):
     """A causal, dilated convolution in `width` groups, each of `expansion` channels to one.
 
-    As a depthwise convolution and a sum it is several times faster than `Conv1d`. Input channel
-    `j * width + c` feeds output `c`, and `weight[k]` looks `k * dilation` frames back.
+    Input channel `j * width + c` feeds output `c`, and `weight[k]` looks `k * dilation` frames back.
     """
 
     def __init__(self, width: int, expansion: int, dilation: int) -> None:
@@ -106,29 +91,7 @@ class TemporalFilter(nn.Module):
         nn.init.uniform_(self.bias, -bound, bound)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        batch, steps, channels = hidden.shape
-        # Folded into rows of `dilation` frames, the convolution is undilated: 50 times faster backwards.
-        row, dilation = (min(self.dilation, steps), 1) if self.training else (1, self.dilation)
-        taps = min(KERNEL, -(-steps // row)) if self.training else KERNEL
-        padded = F.pad(hidden, (0, 0, (taps - 1) * row * dilation + -steps % row, 0))
-        image = padded.view(batch, -1, row, channels).permute(0, 3, 1, 2)
-        weight = self.weight[:taps].flip(0).flatten(1).T[:, None, :, None]
-        filtered = F.conv2d(image, weight, dilation=(dilation, 1), groups=channels).permute(0, 2, 3, 1)
-        first, *others = filtered.reshape(batch, -1, *self.weight.shape[1:]).unbind(2)
-        return sum(others, first)[:, -steps:] + self.bias
-
-
-class Dropout(nn.Dropout):
-    """Takes four decisions from each random number: torch's own would be a tenth of a training step."""
-
-    def forward(self, frames: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
-            return frames
-        bits = torch.empty(frames.numel() // 4, dtype=torch.int64, device=frames.device).random_(
-            -(2**63), None
-        )
-        kept = bits.view(torch.int16).view(frames.shape) >= round(self.p * 2**16) - 2**15
-        return frames * (kept.to(frames.dtype) / (1 - self.p))
+        return causal_grouped_convolution(hidden, self.weight, self.dilation, self.training) + self.bias
 
 
 class Teab(nn.Module):
@@ -140,7 +103,7 @@ class Teab(nn.Module):
         self.expand = nn.Linear(config.hidden_size, config.expansion * config.hidden_size)
         self.filter = TemporalFilter(config.hidden_size, config.expansion, dilation)
         self.gate_norm = MaskedBatchNorm(config.hidden_size)
-        self.dropout = Dropout(config.dropout)
+        self.dropout = FastDropout(config.dropout)
 
     def forward(self, frames: Tensor, mask: Tensor | None) -> Tensor:
         hidden = F.relu(self.expand(self.input_norm(frames)))
@@ -148,7 +111,7 @@ class Teab(nn.Module):
         return torch.addcmul(frames, gate, frames)
 
 
-class Fusion(nn.Module):
+class LevelFusion(nn.Module):
     """Equations 18 and 19: one weight for each direction, and one for each level."""
 
     def __init__(self, config: SeteabConfig) -> None:
@@ -183,7 +146,7 @@ class SeteabModel(EmotonePreTrainedModel):
         self.se_res2 = SeRes2Block(config) if config.se_res2 else None
         self.forward_teabs = nn.ModuleList(Teab(config, 2**level) for level in range(config.num_levels))
         self.reverse_teabs = nn.ModuleList(Teab(config, 2**level) for level in range(config.num_levels))
-        self.fusion = Fusion(config)
+        self.fusion = LevelFusion(config)
         self.post_init()  # type: ignore[no-untyped-call]
 
     def levels(self, features: Tensor, lengths: Tensor | None) -> tuple[list[list[Tensor]], Tensor | None]:

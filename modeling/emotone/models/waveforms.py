@@ -1,5 +1,6 @@
-"""What the feature extractors accept, and what they return."""
+"""Waveforms in batches: what the feature extractors accept and return, and which clips go together."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,3 +39,20 @@ def as_batch(tensors: dict[str, Tensor], return_tensors: str | None) -> BatchFea
     if return_tensors == "pt":
         return BatchFeature(tensors)
     return BatchFeature({key: value.cpu().numpy() for key, value in tensors.items()}, return_tensors)
+
+
+def batches_by_length(lengths: Sequence[float], budget: float, padding: float = 1) -> list[list[int]]:
+    """Indices, longest first. A padded batch fits `budget`, and no clip in it is over `padding` padding."""
+    batches: list[list[int]] = []
+    longest = 0.0
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        if (
+            batches
+            and lengths[index] >= (1 - padding) * longest
+            and (len(batches[-1]) + 1) * longest <= budget
+        ):
+            batches[-1].append(index)
+        else:
+            batches.append([index])
+            longest = lengths[index]
+    return batches

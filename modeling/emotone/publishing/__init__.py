@@ -3,14 +3,12 @@
 from emotone.errors import needs_extra
 
 with needs_extra("train", "Publishing"):
-    from emotone.publishing.card import bundled_cards
     from emotone.publishing.dataset import publish_dataset
     from emotone.publishing.hub import Published, check_access
     from emotone.publishing.model import publish_adapter, publish_model
 
 __all__ = [
     "Published",
-    "bundled_cards",
     "check_access",
     "publish_adapter",
     "publish_dataset",

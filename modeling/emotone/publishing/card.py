@@ -1,20 +1,19 @@
 """A model's card, generated from its checkpoint's folder."""
 
-import hashlib
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import yaml
 from huggingface_hub import ModelCardData
 
-from emotone.evaluation.labels import is_burst_model
-from emotone.evaluation.tables import escaped, markdown_table
-from emotone.inference import NO_VOICE, bundled_names
-from emotone.inference.checkpoints import GRAPH, WEIGHTS, locate
-from emotone.publishing.card_network import base_metadata, network, origin_blocks
+from emotone.checkpoint import GRAPH, WEIGHTS, bundled_names, split_revision
+from emotone.files import file_sha256
+from emotone.labels import NO_VOICE, is_burst_model
 from emotone.publishing.card_results import claims, eval_results, measured_row, result_blocks
 from emotone.publishing.credits import credit_blocks, licence_id
-from emotone.publishing.record import LOCAL, Record
+from emotone.publishing.record import LOCAL, Backbone, Record
+from emotone.text import escaped, markdown_table
 
 BUNDLED_LICENCE = "apache-2.0"
 REMOTE_CODE_NEEDS = {"transformers": "5.27.1", "torch": "2.6"}  # as the `torch` extra does
@@ -66,6 +65,23 @@ model, extractor = load_adapter("{base}", snapshot_download("{name}"))
 ```"""
 
 
+ENCODERS = {
+    "wav2vec2-bert": "w2v-BERT 2.0",
+    "wavlm": "WavLM",
+    "hubert": "HuBERT",
+    "wav2vec2": "Wav2Vec2",
+    "whisper": "Whisper's encoder",
+}
+# As their own cards on the Hub give them.
+BACKBONE_LICENCES = {
+    "facebook/w2v-bert-2.0": "MIT",
+    "facebook/wav2vec2-base-960h": "Apache-2.0",
+    "openai/whisper-base": "Apache-2.0",
+    "openai/whisper-small": "Apache-2.0",
+    "openai/whisper-tiny": "Apache-2.0",
+}
+
+
 def model_card(folder: Path, name: str, licence: str | None = None, graph: str | None = None) -> str:
     """`name` is a Hub id, and `graph` its ONNX file if it has one; or `name` is a bundled name."""
     record, on_the_hub = Record.of(folder), "/" in name
@@ -92,11 +108,6 @@ def adapter_card(folder: Path, weights: Path, name: str, licence: str | None) ->
     if base == LOCAL:
         usage.append(f"The base model was not published. In place of `{LOCAL}`, give its folder.")
     return _card(record, name, licence, usage, [weights], is_adapter=True)
-
-
-def bundled_cards() -> dict[str, str]:
-    """What model_cards/ holds, by name."""
-    return {name: model_card(locate(name), name, BUNDLED_LICENCE) for name in bundled_names()}
 
 
 def _card(
@@ -130,7 +141,7 @@ def _card(
         *_data(record),
         "## Recipe",
         *_recipe(record),
-        *(f"`{file.name}` has the SHA-256 `{_sha256(file)}`." for file in weights),
+        *(f"`{file.name}` has the SHA-256 `{file_sha256(file)}`." for file in weights),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -151,7 +162,7 @@ def _limits(record: Record) -> list[str]:
         "Measure it on your own recordings with `emotone evaluate`, and tune it with `emotone adapt`.",
         "It scores one voice at a time, and must answer with one of its labels even when none fits.",
     ]
-    if not record.yardstick:
+    if not record.robustness:
         limits.append("This card has no figure from outside its own data, where such models are often poor.")
     elif not (is_burst_model(record.labels) or measured_row(record, "conversation")):
         limits.append("This card has no figure on conversation, which differs from acted and read speech.")
@@ -199,6 +210,64 @@ def _recipe(record: Record) -> list[str]:
     return [f"{epochs}, with the seed {record.run['seed']}. {temperature}", settings]
 
 
-def _sha256(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+def network(record: Record) -> str:
+    """What follows "The network is"."""
+    config = record.config
+    if record.backbones:
+        return f"a small head on {' and on '.join(map(_layers, record.backbones))}"
+    if config.get("multi_scale"):
+        return "MS-SENet, a small convolutional network on MFCCs"
+    name = "TIM-Net" if config["model_type"] == "timnet" else "SETEAB"
+    ablated = (
+        config.get("subsampling") == 1
+        or config.get("subsample_each_direction")
+        or config.get("se_res2") is False
+    )
+    return (
+        f"{'an ablation of ' * bool(ablated)}{name}, a small convolutional network on the log-Mel spectrogram"
+    )
+
+
+def _layers(backbone: Backbone) -> str:
+    layers = "layer" if backbone.layers == 1 else f"{backbone.layers} layers"
+    state = "fine-tuned" if backbone.tuned_layers else "frozen"
+    if 0 < backbone.tuned_layers < backbone.layers:
+        state = f"the top {backbone.tuned_layers} {state}"
+    return f"the first {layers} of {ENCODERS[backbone.model_type]} ({state})"
+
+
+def origin_blocks(record: Record) -> list[str]:
+    """The pretrained layers, the base model and the teacher."""
+    blocks = []
+    if record.backbones:
+        blocks.append(f"The pretrained layers come from {' and '.join(map(_credit, record.backbones))}.")
+    listed = ", whose corpora are listed too" * record.sources_are_whole
+    if record.base:
+        blocks.append(f"It was adapted from {_named(record.base)}{listed}.")
+    if taught := record.recipe.get("distillation"):
+        targets = "scores and features" if taught.get("features") or taught.get("frames") else "scores"
+        blocks.append(
+            f"It was distilled from the {targets} of {_named(taught['teacher'])}{listed}. "
+            "Those targets are model-labelled."
+        )
+    return blocks
+
+
+def _credit(backbone: Backbone) -> str:
+    source = "a local folder" if backbone.name == LOCAL else escaped(backbone.name)
+    return f"{source} ({BACKBONE_LICENCES.get(backbone.name, 'under its own licence')})"
+
+
+def _named(model: str) -> str:
+    return "an unpublished model" if model == LOCAL else f"the model {escaped(model)}"
+
+
+def base_metadata(record: Record, is_adapter: bool) -> dict[str, Any]:
+    """The Hub's `base_model`, which takes only its own ids. Untold, it takes two of them for a merge."""
+    if record.base and record.base not in (LOCAL, *bundled_names()):
+        names = [split_revision(record.base)[0]]
+    else:  # an adapter does not load onto the backbones
+        names = [backbone.name for backbone in record.backbones if backbone.name != LOCAL and not is_adapter]
+    return (
+        {"base_model": names, "base_model_relation": "adapter" if is_adapter else "finetune"} if names else {}
+    )

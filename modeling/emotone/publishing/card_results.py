@@ -5,25 +5,18 @@ from typing import Any
 from huggingface_hub import EvalResult
 
 from emotone.corpora import CORPORA
-from emotone.evaluation.tables import escaped, markdown_table, percent
-from emotone.evaluation.yardstick import shown, yardstick_markdown
-from emotone.evaluation.yardstick_rows import SEXES
-from emotone.inference import NO_VOICE
+from emotone.evaluation.metrics import METRICS_KEY
+from emotone.evaluation.report import ADAPTATION_ROWS
+from emotone.labels import NO_VOICE
 from emotone.publishing.record import Record
+from emotone.text import escaped, markdown_table, percent
 
-METRICS = {"ua": "UA", "wa": "WA", "macro_f1": "macro F1"}
-HEADER = ["clips", *(f"{metric} (%)" for metric in METRICS.values()), "calibration error"]
-ADAPTATION_ROWS = {
-    "before_in_common": "before, on the labels in common",
-    "after_in_common": "after, on the labels in common",
-    "after": "after, on all labels",
-}
-HEADLINES = ("recall", "conversation", "meetings")  # the subjects in the yardstick that a card opens with
+CARD_METRICS = {"ua": "UA", "wa": "WA", "macro_f1": "macro F1"}
+HEADER = ["clips", *(f"{metric} (%)" for metric in CARD_METRICS.values()), "calibration error"]
+HEADLINES = ("recall", "conversation", "meetings")  # the rows that a card opens with
 CLASSES_IN_A_SENTENCE = 8
-KEY = (
-    "UA is the mean of the classes' recalls, and WA the share of clips that are right. Calibration error is "
-    "the mean gap between a score and how often it is right."
-)
+
+SEXES = ("female", "male")
 
 
 def title(corpus: str) -> str:
@@ -58,7 +51,7 @@ def eval_results(record: Record) -> list[EvalResult]:
             metric_value=round(100 * part[metric], 1),
         )
         for names, part in parts.values() or [(corpora, scores)]
-        for metric, name in METRICS.items()
+        for metric, name in CARD_METRICS.items()
         if metric in part
     ]
 
@@ -82,26 +75,26 @@ def claims(record: Record) -> list[str]:
 
 
 def measured_row(record: Record, subject: str) -> dict[str, Any] | None:
-    """The yardstick's last row on a subject, which is its widest."""
-    rows = [row for key, row in _rows(record.yardstick).items() if subject in f"{key} {row['title']}"]
+    """The robustness benchmark's last row on a subject, which is its widest."""
+    rows = [row for key, row in _rows(record.robustness).items() if subject in f"{key} {row['title']}"]
     return next((row for row in reversed(rows) if row["value"] is not None), None)
 
 
-def _rows(yardstick: dict[str, Any]) -> dict[str, Any]:
+def _rows(robustness: dict[str, Any]) -> dict[str, Any]:
     """A file that still has targets took each sex's figure from fewer corpora than the total beside it."""
-    rows = dict(yardstick.get("rows", {}))
+    rows = dict(robustness.get("rows", {}))
     for key, row in rows.items():
         if "target" in row and (others := {name: x for name, x in row["parts"].items() if name not in SEXES}):
             rows[key] = row | {"parts": others}
     return rows
 
 
-def _yardstick_blocks(yardstick: dict[str, Any], name: str) -> list[str]:
-    about = "From `emotone yardstick`."
-    if four := yardstick["rows"].get("strangers_ua"):
+def _robustness_blocks(robustness: dict[str, Any], name: str) -> list[str]:
+    about = "From emotone's robustness benchmark."
+    if four := robustness["rows"].get("strangers_ua"):
         about += " Strangers are the speakers of RAVDESS, EMOVO and URDU." * ("strangers" in four["title"])
         about += " The four classes are angry, happy, neutral and sad, so chance is 25%."
-    table = yardstick_markdown(yardstick | {"model": name, "rows": _rows(yardstick)})
+    table = robustness_markdown(robustness | {"model": name, "rows": _rows(robustness)})
     return ["### Outside its training data", about, table.strip()]
 
 
@@ -140,7 +133,7 @@ def result_blocks(record: Record, name: str) -> list[str]:
         if comparable := sexed == scores.get("clips"):
             parts |= by_sex
         blocks += [
-            f"On {_clips(corpora, split)}. {KEY}",
+            f"On {_clips(corpora, split)}. {METRICS_KEY}",
             markdown_table(["clips of", *HEADER], [_row(part, figures) for part, figures in parts.items()]),
             "\n".join(f"- {escaped(caveat)}" for caveat in _caveats(record, scores, corpora, split)),
         ]
@@ -159,14 +152,14 @@ def result_blocks(record: Record, name: str) -> list[str]:
             markdown_table(["model", *HEADER], rows),
             "\n".join(f"- {escaped(caveat)}" for caveat in report["caveats"]),
         ]
-    if record.yardstick:
-        blocks += _yardstick_blocks(record.yardstick, name)
+    if record.robustness:
+        blocks += _robustness_blocks(record.robustness, name)
     return blocks or ["No score was recorded with this checkpoint."]
 
 
 def _row(name: str, scores: dict[str, Any]) -> list[str]:
     cells = []
-    for metric in METRICS:
+    for metric in CARD_METRICS:
         interval = scores.get("intervals", {}).get(metric)
         cells.append(
             percent(scores[metric]) + (f" ({' to '.join(map(percent, interval))})" if interval else "")
@@ -188,3 +181,44 @@ def _caveats(record: Record, scores: dict[str, Any], corpora: list[str], split: 
     if "resd" in corpora:
         caveats.append("RESD is split by dialogue. It names no actors, so a voice may be on both sides.")
     return caveats
+
+
+def shown(value: float, unit: str) -> str:
+    if unit in ("%", "points"):
+        return f"{100 * value:.1f}" + "%" * (unit == "%")
+    return f"{value:.3f}" if unit == "error" else f"{value:.1f}"
+
+
+def robustness_markdown(result: dict[str, Any]) -> str:
+    """The table of a yardstick.json."""
+    rows = []
+    for row in result["rows"].values():
+        unit = row["unit"]
+        suffix = f" {unit}" if unit in ("points", "an hour") else ""
+        rows.append(
+            [
+                row["title"],
+                "not measured" if row["value"] is None else shown(row["value"], unit) + suffix,
+                row.get("missing")
+                or ", ".join(f"{name} {shown(part, unit)}" for name, part in row["parts"].items()),
+            ]
+        )
+    notes = "\n".join(f"- {escaped(note)}" for note in [*how_measured(result), *result["caveats"]])
+    return f"{markdown_table(['test', result['model'], 'parts'], rows)}\n\n{notes}\n"
+
+
+def how_measured(result: dict[str, Any]) -> list[str]:
+    """Older results record no samples and no precision."""
+    limited = f", sampled with --limit {result['limit']} --seed {result['seed']}" if result["limit"] else ""
+    notes = [f"Clips{limited}: {', '.join(f'{name} {count}' for name, count in result['clips'].items())}."]
+    if samples := result.get("samples"):
+        notes.append(
+            f"Figures on altered audio come from one seeded sample of at most {samples['paired']} clips of "
+            "each corpus, and are compared with the same clips as recorded."
+        )
+        if "everyday_neutral" in result["rows"]:
+            notes[-1] += (
+                " Those on UA and on changed labels use RAVDESS, EMOVO and URDU. "
+                f"Read speech is a sample of at most {samples['read']} clips of each corpus."
+            )
+    return notes + [f"Scored with --{name}." for name in ("int8", "bfloat16") if result.get(name)]

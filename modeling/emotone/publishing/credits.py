@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from emotone.corpora import CORPORA, Corpus
-from emotone.evaluation.tables import escaped
+from emotone.text import escaped
 
 ODBL = "https://opendatacommons.org/licenses/odbl/1-0/"
 OTHER_SOURCES = {

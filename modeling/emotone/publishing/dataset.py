@@ -16,9 +16,9 @@ from huggingface_hub import DatasetCardData
 from emotone.audio import SAMPLING_RATE, Waveform
 from emotone.corpora import column, label_names, waveforms
 from emotone.errors import EmotoneError
-from emotone.evaluation.tables import escaped, markdown_table
 from emotone.publishing.credits import credit_blocks, known, licence_id
 from emotone.publishing.hub import CARD, Published, staging, upload
+from emotone.text import escaped, markdown_table
 
 CLIPS_IN_MEMORY = 100
 ABOUT = (

@@ -11,8 +11,8 @@ from huggingface_hub import CardData, CommitOperationAdd, CommitOperationDelete,
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils._validators import validate_repo_id
 
+from emotone.checkpoint import hub_answer
 from emotone.errors import EmotoneError
-from emotone.inference.checkpoints import hub_answer
 from emotone.publishing.credits import licence_id
 
 Kind = Literal["model", "dataset"]

@@ -1,31 +1,48 @@
 """Publishing a checkpoint, or the LoRA adapter that a run kept beside it."""
 
+import inspect
 import shutil
 from pathlib import Path
 
 import yaml
+from transformers.dynamic_module_utils import get_relative_import_files
 
-from emotone.corpora.notices import notify
-from emotone.errors import EmotoneError
-from emotone.evaluation.records import read_json, write_json, write_text
-from emotone.export import describes_checkpoint, export_onnx
-from emotone.inference import bundled_names, checkpoint_path, load_model
-from emotone.inference.checkpoints import CONFIG, GRAPH, PREPROCESSOR, WEIGHTS, Model, split_revision
-from emotone.inference.onnx_engine import OnnxEngine
+from emotone.checkpoint import (
+    CONFIG,
+    GRAPH,
+    PREPROCESSOR,
+    RECIPE,
+    RUN,
+    WEIGHTS,
+    ModelName,
+    bundled_names,
+    checkpoint_path,
+    describes_checkpoint,
+    load_model,
+    read_record,
+    split_revision,
+)
+from emotone.errors import EmotoneError, notify
+from emotone.export import export_onnx
+from emotone.files import read_json, write_json, write_text
+from emotone.inference.engines import OnnxEngine
+from emotone.models import FAMILIES, SeteabModel
 from emotone.publishing.card import BUNDLED_LICENCE, adapter_card, model_card
 from emotone.publishing.hub import CARD, Published, staging, upload
 from emotone.publishing.record import LOCAL, Record
-from emotone.publishing.remote_code import auto_map, source_files
 
 # Out of `Recognizer`'s sight, which runs large backbones faster on torch and need not download them twice.
 SPARE_GRAPH = f"onnx/{GRAPH}"
-MODEL_FILES = (GRAPH, SPARE_GRAPH, "run.json", "recipe.yaml")
+MODEL_FILES = (GRAPH, SPARE_GRAPH, RUN, RECIPE)
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 ADAPTER_FILES = (ADAPTER_CONFIG, ADAPTER_WEIGHTS, "emotone_config.json")
 
 
+AUTO_CLASSES = ("AutoConfig", "AutoFeatureExtractor", "AutoModelForAudioClassification")
+
+
 def publish_model(
-    model: Model, repo_id: str, *, public: bool = False, dry_run: bool = False, licence: str | None = None
+    model: ModelName, repo_id: str, *, public: bool = False, dry_run: bool = False, licence: str | None = None
 ) -> Published:
     """Upload weights, config, extractor, remote code, ONNX and a card, in one commit."""
     with staging(repo_id, "model", public, dry_run, licence) as folder:
@@ -40,12 +57,12 @@ def publish_model(
             shutil.copyfile(file, folder / file.name)
         write_json(folder / CONFIG, record.config | {"auto_map": auto_map(family)})
         extractor = {"AutoFeatureExtractor": auto_map(family)["AutoFeatureExtractor"]}
-        write_json(folder / PREPROCESSOR, read_json(checkpoint / PREPROCESSOR) | {"auto_map": extractor})
+        write_json(folder / PREPROCESSOR, read_record(checkpoint, PREPROCESSOR) | {"auto_map": extractor})
         graph = _add_graph(checkpoint, record, folder)
         if record.run:  # `emotone evaluate` reads it, to keep off the clips that trained the model
-            write_json(folder / "run.json", record.run | {"sources": record.sources})
+            write_json(folder / RUN, record.run | {"sources": record.sources})
         if record.recipe:
-            write_text(folder / "recipe.yaml", yaml.safe_dump(record.recipe, sort_keys=False))
+            write_text(folder / RECIPE, yaml.safe_dump(record.recipe, sort_keys=False))
         licence = licence or (BUNDLED_LICENCE if model in bundled_names() else None)
         write_text(folder / CARD, model_card(checkpoint, repo_id, licence, graph))
         return upload(
@@ -70,7 +87,7 @@ def _add_graph(checkpoint: Path, record: Record, folder: Path) -> str | None:
 
 
 def publish_adapter(
-    model: Model, repo_id: str, *, public: bool = False, dry_run: bool = False, licence: str | None = None
+    model: ModelName, repo_id: str, *, public: bool = False, dry_run: bool = False, licence: str | None = None
 ) -> Published:
     """Upload only what adaptation changed. It is a few megabytes, and needs its base model to run."""
     with staging(repo_id, "model", public, dry_run, licence) as folder:
@@ -89,3 +106,16 @@ def publish_adapter(
         write_json(folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | origin)
         write_text(folder / CARD, adapter_card(run, folder / ADAPTER_WEIGHTS, repo_id, licence))
         return upload(folder, repo_id, "model", public, dry_run, supersedes=[], clashes_with=CONFIG)
+
+
+def auto_map(model_type: str) -> dict[str, str]:
+    classes = list(zip(AUTO_CLASSES, FAMILIES[model_type], strict=True))
+    if model_type == SeteabModel.config_class.model_type:
+        classes.append(("AutoModel", SeteabModel))
+    return {auto: f"{Path(inspect.getfile(ours)).stem}.{ours.__name__}" for auto, ours in classes}
+
+
+def source_files(model_type: str) -> set[Path]:
+    """The family's modules and the siblings that they import, found as transformers will find them."""
+    entries = {inspect.getfile(ours) for ours in FAMILIES[model_type]}
+    return set(map(Path, entries.union(*map(get_relative_import_files, entries))))

@@ -5,14 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
-from emotone.corpora.notices import notify
-from emotone.errors import EmotoneError
-from emotone.evaluation.heard import influences
-from emotone.evaluation.records import read_json
-from emotone.evaluation.yardstick import checkpoint_hash
-from emotone.inference.checkpoints import CONFIG, GRAPH, bundled_names, locate
+from emotone.checkpoint import (
+    ADAPTATION,
+    CONFIG,
+    GRAPH,
+    METRICS,
+    RECIPE,
+    ROBUSTNESS,
+    RUN,
+    bundled_names,
+    checkpoint_hash,
+    influences,
+    locate,
+    network_kind,
+    read_record,
+)
+from emotone.errors import EmotoneError, notify
 
 LOCAL = "(local)"
 HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -30,13 +38,13 @@ class Backbone(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """`recipe`, `run`, `metrics`, `yardstick` and `adaptation` are empty if the folder lacks their files."""
+    """`recipe`, `run`, `metrics`, `robustness` and `adaptation` are empty if the folder lacks their files."""
 
     config: dict[str, Any]
     recipe: dict[str, Any]
     run: dict[str, Any]
     metrics: dict[str, Any]
-    yardstick: dict[str, Any]
+    robustness: dict[str, Any]
     adaptation: dict[str, Any]
     sources: list[str]  # the corpora behind it, its base model and its teacher
     sources_are_whole: bool  # not if one of those models is gone, or has no record
@@ -44,7 +52,7 @@ class Record:
 
     @classmethod
     def of(cls, folder: Path) -> "Record":
-        config = read_json(folder / CONFIG)
+        config = read_record(folder, CONFIG)
         # A backbone from the Hub has a revision. One from a folder has none, whatever its name looks like.
         backbones = {
             name
@@ -52,38 +60,40 @@ class Record:
             if config.get(f"{stream}_revision")
             and HUB_ID.fullmatch(name := config[f"{stream}_backbone"] or "")
         }
-        recipe = _read_recipe(folder)
+        recipe = read_record(folder, RECIPE)
         public = {*backbones, *bundled_names()}
         learned_from = (recipe.get("base"), (recipe.get("distillation") or {}).get("teacher"))
         public.update(name for name in learned_from if name and _is_on_the_hub(name))
         labels = {key: config[key] for key in ("id2label", "label2id") if key in config}
-        run, metrics, yardstick = (_read(folder / f"{name}.json") for name in ("run", "metrics", "yardstick"))
+        run, metrics, robustness = (read_record(folder, name) for name in (RUN, METRICS, ROBUSTNESS))
         if _is_another_model(metrics.get("model"), folder):
             metrics = {}
         names = without_paths({key: run[key] for key in ("recipe", "base") if key in run}, public)
         run = names | {key: run[key] for key in RUN_KEYS if key in run}
         # A hybrid without a graph may have been stripped or assembled since, which changes its file.
         has_graph = (folder / GRAPH).exists()
-        hashable = has_graph or "acoustic_backbone" not in config
-        if yardstick and hashable and yardstick["checkpoint_sha256"] != checkpoint_hash(folder):
+        hashable = has_graph or network_kind(config) == "mel"
+        if robustness and hashable and robustness["checkpoint_sha256"] != checkpoint_hash(folder):
             raise EmotoneError(
-                f"{folder / 'yardstick.json'} was measured on other weights, or another config. "
-                "Run `emotone yardstick` again, or delete it."
+                f"{folder / ROBUSTNESS} was measured on other weights, or another config. "
+                "Run `python -m research.robustness` again, or delete it."
             )
-        config, recipe, yardstick = without_paths([config, recipe, yardstick], public)
-        adaptation = _read(folder / "adaptation.json")
-        return cls(config | labels, recipe, run, metrics, yardstick, adaptation, *_sources(folder), has_graph)
+        config, recipe, robustness = without_paths([config, recipe, robustness], public)
+        adaptation = read_record(folder, ADAPTATION)
+        return cls(
+            config | labels, recipe, run, metrics, robustness, adaptation, *_sources(folder), has_graph
+        )
 
     def say_what_is_missing(self, folder: Path) -> None:
-        if (folder / "metrics.json").exists() and not self.metrics:
+        if (folder / METRICS).exists() and not self.metrics:
             notify(
-                f"{folder / 'metrics.json'} scores another model, so the card leaves it out. "
+                f"{folder / METRICS} scores another model, so the card leaves it out. "
                 f"Replace it with that of `emotone evaluate {folder}`."
             )
         if self.run and not self.sources_are_whole:
             notify(
                 f"A model that {folder} learned from is gone or has no run.json, so the card cannot credit "
-                f"its corpora. Put it back where {folder / 'recipe.yaml'} says, and publish again."
+                f"its corpora. Put it back where {folder / RECIPE} says, and publish again."
             )
 
     @property
@@ -106,18 +116,6 @@ class Record:
         return found
 
 
-def _read(file: Path) -> dict[str, Any]:
-    return read_json(file) if file.exists() else {}
-
-
-def _read_recipe(folder: Path) -> dict[str, Any]:
-    file = folder / "recipe.yaml"
-    try:
-        return dict(yaml.safe_load(file.read_bytes())) if file.exists() else {}
-    except (yaml.YAMLError, TypeError, ValueError) as error:
-        raise EmotoneError(f"{file} is damaged ({error}). Restore it from the run.") from error
-
-
 def _is_on_the_hub(name: str) -> bool:
     try:
         return not Path(name).expanduser().is_dir() and locate(name).is_dir()
@@ -130,7 +128,7 @@ def _is_another_model(name: str | None, folder: Path) -> bool:
     if not name or name == folder.resolve().name:
         return False
     named = locate(name) if name in bundled_names() else folder.resolve().parent / name
-    return (named / "run.json").is_file() and _read(named / "run.json") != _read(folder / "run.json")
+    return read_record(named, RUN) not in ({}, read_record(folder, RUN))
 
 
 def _sources(folder: Path) -> tuple[list[str], bool]:

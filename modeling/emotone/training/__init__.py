@@ -4,10 +4,9 @@ from emotone.errors import needs_extra
 
 with needs_extra("train", "Training"):
     from emotone.training.lora import add_lora, load_adapter
-    from emotone.training.machine import is_main_process
     from emotone.training.recipe import Recipe, load_recipe
     from emotone.training.run import train
-    from emotone.training.trainer import EmotionTrainer
+    from emotone.training.trainer import EmotionTrainer, is_main_process
 
 __all__ = [
     "EmotionTrainer",

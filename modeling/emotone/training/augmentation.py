@@ -17,7 +17,7 @@ from emotone.models.log_mel import (
     MEL_BANDS,
     POWER_FLOOR,
     SAMPLING_RATE,
-    WINDOW,
+    STFT_WINDOW,
     LogMel,
     mel_filters,
 )
@@ -51,10 +51,12 @@ class Augmenter:
         """`noise` is the log-Mel of recorded sounds, end to end."""
         self.chances, self.device = chances, device
         filters = mel_filters().to(device)
-        frequencies = torch.linspace(0, SAMPLING_RATE / 2, WINDOW // 2 + 1, device=device)
+        frequencies = torch.linspace(0, SAMPLING_RATE / 2, STFT_WINDOW // 2 + 1, device=device)
         self.centres = frequencies @ filters / filters.sum(0)
         white = torch.randn(2000 * HOP, generator=torch.Generator().manual_seed(0))
-        self.hiss = (LogMel().unnormalized(white).exp() / (filters.sum(0).cpu() * WINDOW * 3 / 8)).to(device)
+        self.hiss = (LogMel().unnormalized(white).exp() / (filters.sum(0).cpu() * STFT_WINDOW * 3 / 8)).to(
+            device
+        )
         self.noise = self.hiss if noise is None else noise.exp().to(device)
 
     def __call__(self, log_mel: Tensor, lengths: Tensor) -> Augmented:

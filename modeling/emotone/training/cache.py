@@ -21,6 +21,7 @@ from emotone.inference import voiced_audio
 from emotone.inference.voice import VOICE_VERSION
 from emotone.models import EmotoneForAudioClassification, FrozenPart
 from emotone.models.modeling_emotone import LOG_MEL
+from emotone.models.waveforms import batches_by_length
 
 SHARD_SECONDS = 600  # the most work that a kill can lose
 CALL_SECONDS = 30
@@ -61,7 +62,7 @@ class PartCache:
     def add(self, clips: Mapping[str, Waveform]) -> None:
         pieces = [
             (key, piece)
-            for key in sorted(set(clips) - set(self.places), key=lambda key: (len(clips[key]), key))
+            for key in sorted(set(clips) - set(self.places))
             for piece in np.array_split(clips[key], len(clips[key]) // LONGEST_PIECE_SAMPLES + 1)
         ]
         if not pieces:
@@ -69,13 +70,16 @@ class PartCache:
         shard = self.folder / f"{uuid.uuid4().hex}.frames"
         spans: dict[str, tuple[int, int]] = {}
         written = 0
+        frames: dict[int, Tensor] = {}
+        for batch in batches_by_length([len(piece) for _, piece in pieces], CALL_SECONDS * SAMPLING_RATE):
+            results = self.part.run([pieces[index][1] for index in batch])
+            frames.update(zip(batch, (each.to("cpu", self.part.dtype) for each in results), strict=True))
         with atomic(shard) as draft, draft.open("wb") as file:
-            for group in by_seconds(pieces, CALL_SECONDS):
-                for (key, _), frames in zip(group, self.part.run([piece for _, piece in group]), strict=True):
-                    file.write(frames.to("cpu", self.part.dtype).numpy().tobytes())
-                    start, count = spans.get(key, (written, 0))
-                    spans[key] = (start, count + len(frames))
-                    written += len(frames)
+            for index, (key, _) in enumerate(pieces):
+                file.write(frames[index].numpy().tobytes())
+                start, count = spans.get(key, (written, 0))
+                spans[key] = (start, count + len(frames[index]))
+                written += len(frames[index])
         with atomic(shard.with_suffix(".json")) as draft:
             draft.write_text(json.dumps(spans))
         self.places |= {key: (shard, start, count) for key, (start, count) in spans.items()}
@@ -110,7 +114,7 @@ class FeatureCache:
             return
         self._announce({key: seconds[key] for key in missing})
         with tqdm(total=len(missing), desc="Features", unit="clip", leave=False, disable=None) as progress:
-            for group in by_seconds(load(missing), SHARD_SECONDS):
+            for group in shards(load(missing)):
                 clips = {key: self._prepared(clip) for key, clip in group}
                 with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
                     for cache in self.parts.values():
@@ -150,14 +154,14 @@ class FeatureCache:
         )
 
 
-def by_seconds(clips: Iterable[tuple[str, Waveform]], seconds: float) -> Iterator[list[tuple[str, Waveform]]]:
-    """Consecutive clips, in groups of about that much audio."""
+def shards(clips: Iterable[tuple[str, Waveform]]) -> Iterator[list[tuple[str, Waveform]]]:
+    """Consecutive clips, in groups of about `SHARD_SECONDS`."""
     group: list[tuple[str, Waveform]] = []
     samples = 0
     for clip in clips:
         group.append(clip)
         samples += len(clip[1])
-        if samples >= seconds * SAMPLING_RATE:
+        if samples >= SHARD_SECONDS * SAMPLING_RATE:
             yield group
             group, samples = [], 0
     if group:

@@ -1,8 +1,8 @@
-"""A clip table as the Trainer reads it: cached frames, a target, and how often each clip is drawn."""
+"""A clip table as the Trainer reads it: cached frames, a target, and the order in which clips are drawn."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from datasets import Dataset
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import Sampler
 
 from emotone.audio import Waveform
 from emotone.corpora import column, label_names, survey, take, waveforms
@@ -17,7 +18,7 @@ from emotone.errors import EmotoneError
 from emotone.models import NO_VOICE
 from emotone.training import synthesis
 from emotone.training.cache import FeatureCache
-from emotone.training.recipe import Source
+from emotone.training.recipe import MixEntry, Recipe
 
 NO_LABEL, UNLABELLED = "", -1  # as a label, and as a target
 GENERATED = "generated"
@@ -27,8 +28,13 @@ NOISES_FOR_COPIES = 120
 LONGEST_SCORED_SECONDS = 30.0
 
 
+# Sorting within pools this large leaves little padding, and still varies the batches between epochs.
+BATCHES_PER_POOL = 24
+CROP_SECONDS = (1.0, 3.0)
+
+
 @dataclass(frozen=True)
-class Clip:
+class CachedClip:
     key: str
     corpus: str
     target: int
@@ -37,7 +43,7 @@ class Clip:
     seed: int | None = None  # of a generated sound or a degraded copy
 
 
-class Excerpt(NamedTuple):
+class Crop(NamedTuple):
     """At most `seconds` of a clip, from `position` (0 to 1) within the room that this leaves."""
 
     clip: int
@@ -45,11 +51,21 @@ class Excerpt(NamedTuple):
     position: float = 0.5
 
 
-def trusted_labels(table: Dataset, mix: Mapping[str, Source]) -> list[str]:
+def trusted_labels(table: Dataset, mix: Mapping[str, MixEntry]) -> list[str]:
     """Each row's label, or `NO_LABEL` where the mix calls its corpus unlabelled. `no_voice` always counts."""
     unlabelled = {corpus for corpus, source in mix.items() if not source.labelled}
     named = zip(label_names(table), column(table, "corpus"), strict=True)
     return [NO_LABEL if corpus in unlabelled and label != NO_VOICE else label for label, corpus in named]
+
+
+def mix_weights(cells: Sequence[tuple[str, str]], mix: Mapping[str, MixEntry]) -> np.ndarray:
+    """From each clip's corpus and label. A corpus gets its share, which its labels divide by weight."""
+    sizes = Counter(cells)
+    entries = {corpus: mix.get(corpus) or MixEntry() for corpus, _ in sizes}
+    parts = {(corpus, label): entries[corpus].weights.get(label, 1) for corpus, label in sizes}
+    wholes = {corpus: sum(parts[cell] for cell in parts if cell[0] == corpus) for corpus in entries}
+    each = {cell: entries[cell[0]].share * parts[cell] / wholes[cell[0]] / n for cell, n in sizes.items()}
+    return np.array([each[cell] for cell in cells])
 
 
 class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
@@ -60,7 +76,7 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         table: Dataset,
         emotions: Sequence[str],
         cache: FeatureCache,
-        mix: Mapping[str, Source] | None = None,
+        mix: Mapping[str, MixEntry] | None = None,
     ) -> None:
         self.table, unreadable = survey(table)
         if unreadable:
@@ -84,8 +100,8 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self.clips)
 
-    def __getitem__(self, item: int | Excerpt) -> dict[str, Any]:
-        index, seconds, position = item if isinstance(item, Excerpt) else Excerpt(item)
+    def __getitem__(self, item: int | Crop) -> dict[str, Any]:
+        index, seconds, position = item if isinstance(item, Crop) else Crop(item)
         clip = self.clips[index]
         caches = {"features": self.cache, "teacher_features": self.teacher_cache}
         excerpts = {name: cache.read(clip.key, seconds, position) for name, cache in caches.items() if cache}
@@ -95,50 +111,41 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
             "anchors": torch.tensor(clip.corpus in self.anchors),
         }
 
+    def shortest_first(self) -> list[int]:
+        return list(np.argsort(self.seconds, kind="stable").tolist())
+
     def add_teacher(self, cache: FeatureCache) -> None:
         self._fill(cache)
         self.teacher_cache = cache
 
     def weights(self) -> np.ndarray:
-        """Equal, or in a mix: each corpus gets its share, which its classes divide by their weights."""
         if not self.mix:
             return np.ones(len(self))
-        sizes = Counter((clip.corpus, clip.target) for clip in self.clips)
         names = dict(enumerate(self.labels))
-        parts = {
-            (corpus, target): self._source(corpus).weights.get(names.get(target, NO_LABEL), 1)
-            for corpus, target in sizes
-        }
-        wholes = {corpus: sum(parts[cell] for cell in parts if cell[0] == corpus) for corpus, _ in parts}
-        each = {
-            cell: self._source(cell[0]).share * parts[cell] / wholes[cell[0]] / size
-            for cell, size in sizes.items()
-        }
-        return np.array([each[clip.corpus, clip.target] for clip in self.clips])
+        return mix_weights([(clip.corpus, names.get(clip.target, NO_LABEL)) for clip in self.clips], self.mix)
 
     def _fill(self, cache: FeatureCache) -> None:
         cache.fill({clip.key: clip.seconds for clip in self.clips}, self._load)
 
-    def _source(self, corpus: str) -> Source:
-        return self.mix.get(corpus) or Source()
-
-    def _recorded(self, targets: Mapping[str, int]) -> list[Clip]:
+    def _recorded(self, targets: Mapping[str, int]) -> list[CachedClip]:
         columns = (column(self.table, name) for name in ("digest", "corpus", "duration"))
         rows = zip(*columns, trusted_labels(self.table, self.mix), strict=True)
         return [
-            Clip(digest, corpus, targets.get(label, UNLABELLED), seconds, row)
+            CachedClip(digest, corpus, targets.get(label, UNLABELLED), seconds, row)
             for row, (digest, corpus, seconds, label) in enumerate(rows)
         ]
 
-    def _generated(self) -> list[Clip]:
+    def _generated(self) -> list[CachedClip]:
         source = self.mix.get(GENERATED)
         count = (source.limit or GENERATED_CLIPS) if source and source.share else 0
         return [
-            Clip(f"{GENERATED}-{synthesis.SOUNDS_VERSION}-{seed}", GENERATED, self.no_voice, 3.0, seed=seed)
+            CachedClip(
+                f"{GENERATED}-{synthesis.SOUNDS_VERSION}-{seed}", GENERATED, self.no_voice, 3.0, seed=seed
+            )
             for seed in range(count)
         ]
 
-    def _degraded(self) -> list[Clip]:
+    def _degraded(self) -> list[CachedClip]:
         """Chosen and seeded by the audio's digest, so that runs on other rows share the cached copies."""
         noises = "".join(self.clips[row].key for row in self.noise_rows if row is not None)
         variant = f"degraded-{synthesis.COPIES_VERSION}-{hashlib.sha256(noises.encode()).hexdigest()[:8]}"
@@ -152,7 +159,7 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         ]
 
     def _load(self, keys: set[str]) -> Iterator[tuple[str, Waveform]]:
-        by_row: dict[int, list[Clip]] = {}
+        by_row: dict[int, list[CachedClip]] = {}
         noises: list[Waveform] | None = None
         for clip in {clip.key: clip for clip in self.clips if clip.key in keys}.values():
             if clip.row is None:
@@ -179,3 +186,36 @@ def collate(items: list[dict[str, Any]]) -> dict[str, Any]:
             batch[key] = {name: pad_sequence(clips, batch_first=True) for name, clips in parts.items()}
             batch[lengths] = {name: torch.tensor(list(map(len, clips))) for name, clips in parts.items()}
     return batch
+
+
+class EpochSampler(Sampler[Crop]):
+    """An epoch depends on the seed and its number alone, so a resumed run sees what an unbroken one does."""
+
+    def __init__(self, clips: CachedClips, recipe: Recipe, batch_size: int, epoch: Callable[[], int]) -> None:
+        self.recipe, self.batch_size, self.epoch = recipe, batch_size, epoch
+        self.seconds, self.weights = clips.seconds, clips.weights()
+
+    def __len__(self) -> int:
+        return self.recipe.clips_per_epoch or len(self.seconds)
+
+    def __iter__(self) -> Iterator[Crop]:
+        rng = np.random.default_rng([self.recipe.seed, self.epoch()])
+        drawn = self._draw(rng)
+        cropped = rng.random(len(drawn)) < self.recipe.augmentation.crop
+        limits = np.where(cropped, rng.uniform(*CROP_SECONDS, len(drawn)), np.inf)
+        limits = np.minimum(limits, self.recipe.max_seconds)
+        # Towards the middle, because the ends of a recording are often silence.
+        positions = rng.triangular(0, 0.5, 1, len(drawn))
+        pools = np.arange(len(drawn)) // (self.batch_size * BATCHES_PER_POOL)
+        order = np.lexsort((np.minimum(self.seconds[drawn], limits), pools))
+        whole = len(order) - len(order) % self.batch_size
+        batches = rng.permutation(order[:whole].reshape(-1, self.batch_size))
+        for index in (*batches.ravel(), *order[whole:]):
+            yield Crop(int(drawn[index]), float(limits[index]), float(positions[index]))
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Evenly spaced draws: each clip comes as often as its weight says, to within one."""
+        shuffled = rng.permutation(len(self.weights))
+        edges = np.cumsum(self.weights[shuffled])
+        points = (np.arange(len(self)) + 0.5) * edges[-1] / len(self)
+        return np.asarray(rng.permutation(shuffled[np.searchsorted(edges, points)]))

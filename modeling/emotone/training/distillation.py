@@ -9,15 +9,15 @@ from typing import Any
 import torch
 from datasets import Dataset
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from emotone.checkpoint import load_model, locate
 from emotone.errors import EmotoneError
-from emotone.evaluation.heard import Heard
-from emotone.inference import load_model, locate
+from emotone.evaluation.overlap import TrainingData
 from emotone.models import EmotionOutput
 from emotone.models.hybrid_fusion import Standardiser
 from emotone.models.log_mel import FRAMES_PER_SECOND
 from emotone.models.masking import mean_over_time
-from emotone.training import losses
 from emotone.training.cache import FeatureCache
 from emotone.training.recipe import Distillation
 
@@ -25,12 +25,13 @@ from emotone.training.recipe import Distillation
 MEANS_SHARE = 1 / 6
 
 
-def check_unheard(teacher: str, splits: Mapping[str, Dataset]) -> None:
+def check_teacher_unseen(teacher: str, splits: Mapping[str, Dataset]) -> None:
     if "test" in splits:
-        heard = Heard.by(locate(teacher)).mask(splits["test"], validation_counts=False)
+        heard = TrainingData.of(locate(teacher)).contains(splits["test"], validation_counts=False)
         if leaked := int(heard.sum()):
             raise EmotoneError(
-                f"The teacher {teacher} heard {leaked} of these test clips. Train it on the same splits."
+                f"The teacher {teacher} was trained on {leaked} of these test clips. "
+                "Train it on the same splits."
             )
 
 
@@ -88,9 +89,9 @@ class Teacher:
                     output, features[name], lengths[name], inputs["origins"]
                 )
         if settings.features:
-            likeness = losses.feature_distillation(output.embedding[voiced], taught.embedding[voiced])
+            likeness = feature_distillation(output.embedding[voiced], taught.embedding[voiced])
             inner = inner + settings.features * torch.zeros_like(inner).masked_scatter(voiced, likeness)
-        scores = losses.score_distillation(
+        scores = score_distillation(
             output.emotion_logits, taught.logits[:, self.columns], settings.temperature
         )
         return scores * voiced, inner * voiced
@@ -110,3 +111,14 @@ class Teacher:
         ours = (output.frames[:, : 2 * pairs : 2] + output.frames[:, 1 : 2 * pairs : 2]) / 2
         loss: Tensor = imitation(ours, targets, matched)
         return loss
+
+
+def score_distillation(logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
+    student, teacher = ((scores / temperature).log_softmax(-1) for scores in (logits, teacher_logits))
+    return F.kl_div(student, teacher, reduction="none", log_target=True).sum(-1) * temperature**2
+
+
+def feature_distillation(embedding: Tensor, teacher_embedding: Tensor) -> Tensor:
+    """Clips that are alike to the teacher should be alike to the student, whatever their two widths."""
+    student, teacher = (F.normalize(x - x.mean(0), dim=-1) for x in (embedding, teacher_embedding))
+    return (student @ student.T - teacher @ teacher.T).square().mean(-1)

@@ -12,14 +12,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.utils import SAFE_WEIGHTS_NAME
 
+from emotone.labels import NEUTRAL
 from emotone.models import NO_VOICE
-from emotone.training.clips import CachedClips
-from emotone.training.outputs import run_clips
-from emotone.training.recipe import NEUTRAL, Recipe
+from emotone.models.waveforms import batches_by_length
+from emotone.training.clips import CachedClips, collate
+from emotone.training.recipe import Recipe
 
 TEMPERATURES = torch.logspace(-0.5, 1, 121)
 # A pull towards 1 worth a few clips, so that a small validation set cannot choose an extreme.
 PRIOR_CLIPS = 3
+BATCH_SECONDS = 120
 
 
 def average_weights(model: nn.Module, checkpoints: Sequence[Path]) -> None:
@@ -50,7 +52,7 @@ def calibrate(model: Any, validation: CachedClips, recipe: Recipe) -> None:
             model.head.voice.bias.data -= offset
         else:
             model.head.emotion.bias.data[model.config.emotions.index(label)] += offset
-    logits = run_clips(model, validation).emotion_logits
+    logits = emotion_logits(model, validation)
     everyday = [row for row, clip in enumerate(validation.clips) if anchor and clip.corpus in anchor.corpora]
     if anchor and anchor.called_neutral is not None:
         neutral = model.config.emotions.index(NEUTRAL)
@@ -62,7 +64,7 @@ def calibrate(model: Any, validation: CachedClips, recipe: Recipe) -> None:
     model.config.calibration_temperature = round(fitted * recipe.calibration.softening, 3)
 
 
-def fit_temperature(emotion_logits: Tensor, clips: CachedClips, left_out: Container[int] = ()) -> float:
+def fit_temperature(scores: Tensor, clips: CachedClips, left_out: Container[int] = ()) -> float:
     """The likeliest temperature, with every class of every corpus counting the same."""
     rows = [
         row
@@ -74,9 +76,22 @@ def fit_temperature(emotion_logits: Tensor, clips: CachedClips, left_out: Contai
     cells = [(clips.clips[row].corpus, clips.clips[row].target) for row in rows]
     sizes = Counter(cells)
     weights = torch.tensor([1 / sizes[cell] / len(sizes) for cell in cells])
-    logits, targets = emotion_logits[rows], torch.from_numpy(clips.targets[rows])
+    logits, targets = scores[rows], torch.from_numpy(clips.targets[rows])
     losses = torch.stack(
         [F.cross_entropy(logits / t, targets, reduction="none") @ weights for t in TEMPERATURES]
     )
     best = (losses + PRIOR_CLIPS / len(rows) * TEMPERATURES.log().square()).argmin()
     return round(float(TEMPERATURES[best]), 3)
+
+
+@torch.no_grad()
+def emotion_logits(model: Any, clips: CachedClips) -> Tensor:
+    """Raw, from the feature cache. The Trainer's own `predict` would wait for the other processes."""
+    logits = torch.empty(len(clips), clips.no_voice)
+    for rows in batches_by_length(clips.seconds.tolist(), BATCH_SECONDS):
+        batch = collate([clips[row] for row in rows])
+        inputs = (
+            {name: x.to(model.device) for name, x in batch[key].items()} for key in ("features", "lengths")
+        )
+        logits[rows] = model.eval().forward_cached(*inputs).emotion_logits.cpu()
+    return logits

@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from emotone.checkpoint import ModelName, bundled_names, load_model
 from emotone.errors import EmotoneError
 from emotone.files import cache_folder
-from emotone.inference import bundled_names, load_model
-from emotone.inference.checkpoints import Model
 from emotone.models import HybridConfig, HybridForAudioClassification
 from emotone.models.modeling_emotone import EmotionHead
 
@@ -43,7 +42,7 @@ def add_lora(model: Any, rank: int = 8, alpha: float = 16, dropout: float = 0.0)
     """A `PeftModel` that trains LoRA on the upper half of the acoustic layers, the fusion and the head."""
     from peft import LoraConfig, get_peft_model  # takes seconds to import
 
-    if not isinstance(model, HybridForAudioClassification) or model.acoustic is None:
+    if not getattr(model.config, "acoustic_backbone", None):
         raise EmotoneError("LoRA adapts a hybrid's acoustic layers, and this model has none. Set lora=null.")
     depth = max(model.config.acoustic_layers)
     upper = range(depth // 2, depth)
@@ -73,7 +72,7 @@ def merge_lora(model: Any, extractor: Any, run: Path) -> Any:
     return model.merge_and_unload()
 
 
-def load_adapter(base: Model, adapter: str | Path) -> tuple[Any, Any]:
+def load_adapter(base: ModelName, adapter: str | Path) -> tuple[Any, Any]:
     """A `PeftModel` of a saved adapter on the model that it was trained from, and the feature extractor."""
     from peft import PeftModel
 
@@ -112,7 +111,7 @@ def _differing(needed: dict[str, Any], present: dict[str, Any]) -> list[str]:
     return [name for name, value in needed.items() if present[name] != value]
 
 
-def _is_bundled(base: Model) -> bool:
+def _is_bundled(base: ModelName) -> bool:
     """By its name, or by the folder that `checkpoint_path` assembles for it."""
     return base in bundled_names() or Path(base).is_relative_to(cache_folder("checkpoints"))
 

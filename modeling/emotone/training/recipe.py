@@ -9,12 +9,11 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from emotone.errors import EmotoneError
-from emotone.inference import bundled_names
+from emotone.checkpoint import RECIPE, bundled_names, locate
+from emotone.errors import EmotoneError, notify
 from emotone.models import FAMILIES
 
-FORMAT_VERSION = 1
-NEUTRAL = "neutral"
+RECIPE_FORMAT = 1
 PUBLISHING_KEYS = ("push_to_hub", "public")  # they say where a run goes, and change nothing in it
 RECIPES = Path(__file__).parent.parent / "recipes"
 
@@ -48,7 +47,7 @@ class Augmentation(Section):
     compression: Probability = 0
 
 
-class Source(Section):
+class MixEntry(Section):
     """How one corpus takes part in a mix."""
 
     share: NonNegative = 1
@@ -64,7 +63,6 @@ class Anchor(Section):
     corpus: str
     certainty: Annotated[float, Field(gt=0, le=1)] = 0.25
     called_neutral: Probability | None = 0.95
-    degraded: Copies = 0
 
     @property
     def corpora(self) -> list[str]:
@@ -95,7 +93,7 @@ class Lora(Section):
 class Recipe(Section):
     """docs/training.md explains each key."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = RECIPE_FORMAT
     name: str = "custom"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     model: dict[str, Any] = Field(default_factory=dict)
@@ -105,7 +103,7 @@ class Recipe(Section):
 
     labels: list[str] | None = None
     fraction: Annotated[float, Field(gt=0, le=1)] = 1
-    mix: dict[str, Source] = Field(default_factory=dict)
+    mix: dict[str, MixEntry] = Field(default_factory=dict)
     anchor: Anchor | None = None
     clips_per_epoch: Count | None = None
     max_seconds: Annotated[float, Field(ge=0.5, le=30)] = 8
@@ -156,8 +154,11 @@ def _whole_path(model: str) -> str:
     return str(folder.resolve()) if model not in bundled_names() and folder.is_dir() else model
 
 
-def recipe_names() -> list[str]:
-    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+def recipe_files() -> dict[str, Path]:
+    """By name. `release-NAME` is the one that made the bundled checkpoint NAME."""
+    files = {path.stem: path for path in RECIPES.glob("*.yaml")}
+    files |= {f"release-{name}": locate(name) / RECIPE for name in bundled_names()}
+    return {name: file for name, file in sorted(files.items()) if file.is_file()}
 
 
 def load_recipe(name: str | Path, overrides: Iterable[str] = ()) -> Recipe:
@@ -171,7 +172,7 @@ def load_recipe(name: str | Path, overrides: Iterable[str] = ()) -> Recipe:
         for part in reversed(key.strip().split(".")):
             change = {part: change}
         settings = _merge(settings, change)
-    if settings.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if settings.get("format_version", RECIPE_FORMAT) != RECIPE_FORMAT:
         raise EmotoneError(f"Recipe {name} is in a format that this release does not read. Upgrade emotone.")
     try:
         return Recipe.model_validate(settings)
@@ -185,12 +186,10 @@ def load_recipe(name: str | Path, overrides: Iterable[str] = ()) -> Recipe:
 
 
 def _locate(name: str, beside: Path) -> Path:
-    if name in recipe_names():
-        return RECIPES / f"{name}.yaml"
+    if name in (files := recipe_files()):
+        return files[name]
     if not (beside / name).is_file():
-        raise EmotoneError(
-            f"There is no recipe '{name}'. Give a YAML file, or one of: {', '.join(recipe_names())}."
-        )
+        raise EmotoneError(f"There is no recipe '{name}'. Give a YAML file, or one of: {', '.join(files)}.")
     return (beside / name).resolve()
 
 
@@ -201,6 +200,10 @@ def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise EmotoneError(
             f"{path} is not a recipe. Write lines of 'key: value', such as 'extends: seteab-r4'."
+        )
+    if isinstance(anchor := settings.get("anchor"), dict) and anchor.pop("degraded", 0):
+        notify(
+            f"{path}: anchor.degraded is no longer used. Neutral's offset is fitted on the clips as recorded."
         )
     parent = settings.pop("extends", None)
     inherited = {} if parent is None else _read(_locate(str(parent), path.parent), (*children, path))

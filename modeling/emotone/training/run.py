@@ -1,41 +1,44 @@
 """One run, from a recipe and splits to a folder that every interface loads."""
 
-import dataclasses
+import os
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from accelerate import PartialState
 from datasets import Dataset
-from pydantic import TypeAdapter, ValidationError
-from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArguments, set_seed
-from transformers.utils.logging import disable_progress_bar
+from tqdm.auto import tqdm
+from transformers import (
+    EarlyStoppingCallback,
+    PrinterCallback,
+    TrainerCallback,
+    TrainerState,
+    TrainingArguments,
+)
 
+from emotone.checkpoint import GRAPH, network_kind, without_progress_bars
 from emotone.corpora import column, describe
-from emotone.corpora.notices import notify
-from emotone.errors import EmotoneError
-from emotone.evaluation.classifier import run_guesses
+from emotone.errors import EmotoneError, notify
+from emotone.evaluation.classifier import run_answers
 from emotone.evaluation.plots import plot_curves
-from emotone.evaluation.predictions import Predictions, clip_frame
+from emotone.evaluation.scored_clips import ScoredClips, clip_frame
 from emotone.export import export_onnx
-from emotone.inference.checkpoints import GRAPH
-from emotone.models import FAMILIES
-from emotone.models.modeling_emotone import LOG_MEL
 from emotone.publishing import check_access, publish_model
-from emotone.training.base_model import start_from_base
-from emotone.training.clips import CachedClips
-from emotone.training.distillation import check_unheard
+from emotone.training.building import build_model
+from emotone.training.distillation import check_teacher_unseen
 from emotone.training.finishing import average_weights, calibrate
-from emotone.training.folder import RunFolder, writing_weights
 from emotone.training.lora import merge_lora
-from emotone.training.progress import Progress, history
-from emotone.training.recipe import Recipe, Source
-from emotone.training.resuming import Checkpoints, saving_only_what_trains
+from emotone.training.recipe import Recipe
+from emotone.training.run_folder import Checkpoints, RunFolder, saving_only_what_trains, writing_weights
 from emotone.training.schedule import set_schedule, training_arguments
 from emotone.training.selection import select
 from emotone.training.trainer import EmotionTrainer
+
+HISTORY_KEYS = ("loss", "eval_loss", "eval_ua", "eval_macro_f1", "seconds")
 
 
 def train(
@@ -45,7 +48,6 @@ def train(
     before_publishing: Callable[[Path], None] | None = None,
 ) -> Path:
     """Train on surveyed splits, or go on from where a run in `output` stopped."""
-    disable_progress_bar()
     recipe, folder = recipe.with_whole_paths(), RunFolder(Path(output))
     splits, emotions = select(recipe, splits)
     if "validation" not in splits:
@@ -66,7 +68,8 @@ def train(
         with args.main_process_first(desc="claiming the folder"):
             folder.claim(recipe, splits)
         if not folder.record.is_file():
-            _train(recipe, args, splits, emotions, folder)
+            with without_progress_bars():
+                _train(recipe, args, splits, emotions, folder)
         if args.should_save:
             folder.tidy()
             if before_publishing:
@@ -79,33 +82,6 @@ def train(
     return folder.path
 
 
-def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
-    set_seed(recipe.seed)
-    if recipe.base:
-        return start_from_base(recipe, emotions)
-    options = dict(recipe.model)
-    if (family := options.pop("type", "seteab")) not in FAMILIES:
-        raise EmotoneError(
-            f"Recipe {recipe.name}: model.type is {family}. Choose one of {', '.join(FAMILIES)}."
-        )
-    config_class, _, model_class = FAMILIES[family]
-    kinds: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(config_class)}
-    for name, value in options.items():
-        if name not in kinds:
-            raise EmotoneError(f"Recipe {recipe.name}: {config_class.__name__} has no '{name}'. Remove it.")
-        if kinds[name] in (bool, int, float):
-            try:  # YAML reads 1e-1 as text, and the text "false" would count as true
-                options[name] = TypeAdapter(kinds[name]).validate_python(value)
-            except ValidationError as error:
-                raise EmotoneError(
-                    f"Recipe {recipe.name}: model.{name}: {error.errors()[0]['msg']}."
-                ) from None
-    try:
-        return model_class.from_recipe(options, emotions)
-    except (TypeError, ValueError) as error:
-        raise EmotoneError(f"Recipe {recipe.name}, under model: {error}") from error
-
-
 def _train(
     recipe: Recipe,
     args: TrainingArguments,
@@ -114,8 +90,38 @@ def _train(
     folder: RunFolder,
 ) -> None:
     if recipe.distillation:
-        check_unheard(recipe.distillation.teacher, splits)
+        check_teacher_unseen(recipe.distillation.teacher, splits)
     model, extractor = build_model(recipe, emotions)
+    with _keeping_kernels(runs_backbones=network_kind(model.config) == "hybrid"):
+        _fit(model, extractor, recipe, args, splits, folder)
+
+
+@contextmanager
+def _keeping_kernels(runs_backbones: bool) -> Iterator[None]:
+    """Size oneDNN's caches of compiled kernels, which it and torch read from the environment.
+
+    Each shape has kernels of its own, at 0.4 MB each. Padded batches come back to theirs, and need more than
+    the usual 1,024. Backbones meet a new length with nearly every clip, and would only hoard them.
+    """
+    sizes = (1024, 64) if runs_backbones else (8192, 8192)
+    names = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
+    unset = {name: str(size) for name, size in zip(names, sizes, strict=True) if name not in os.environ}
+    os.environ.update(unset)
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]
+
+
+def _fit(
+    model: Any,
+    extractor: Any,
+    recipe: Recipe,
+    args: TrainingArguments,
+    splits: Mapping[str, Dataset],
+    folder: RunFolder,
+) -> None:
     summary = describe(splits) if args.should_save else {}
     trainer = EmotionTrainer(
         model,
@@ -125,7 +131,7 @@ def _train(
         eval_dataset=splits["validation"],
         recipe=recipe,
         callbacks=[
-            Progress(),
+            EpochProgress(),
             Checkpoints(folder, recipe.average_epochs + 1),
             *([EarlyStoppingCallback(recipe.patience)] if recipe.patience else []),
         ],
@@ -148,10 +154,20 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         average_weights(model, folder.checkpoints()[-averaged:])
     if trainer.teacher:
         trainer.teacher.dismiss()
-    anchor = recipe.anchor
-    copies = dict.fromkeys(anchor.corpora, Source(degraded=anchor.degraded)) if anchor else None
-    calibrating = CachedClips(splits["validation"], trainer.emotions, trainer.cache, copies)
-    calibrate(model, calibrating, recipe)
+    calibrate(model, trainer.cached(splits["validation"]), recipe)
+    save_run(model, extractor, recipe, splits, summary, history(trainer.state), folder)
+
+
+def save_run(
+    model: Any,
+    extractor: Any,
+    recipe: Recipe,
+    splits: Mapping[str, Dataset],
+    summary: Any,
+    epochs: list[dict[str, float]],
+    folder: RunFolder,
+) -> None:
+    """Write a trained model with its graph, its scores and its record."""
     with writing_weights(folder.path):
         if recipe.lora:
             model = merge_lora(model, extractor, folder.path)
@@ -159,12 +175,11 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         if recipe.save_float16:  # the config still says float32, which is how they load
             weights = {name: x.half() if x.is_floating_point() else x for name, x in weights.items()}
         model.save_pretrained(folder.path, state_dict=weights)
-    extractor.save_pretrained(folder.path)  # type: ignore[union-attr]
-    if LOG_MEL in trainer.cache.parts:  # no frozen backbone, so the graph is small
+    extractor.save_pretrained(folder.path)
+    if network_kind(model.config) != "hybrid":  # whose graph would be as large as its backbones
         _export(folder.path)
     wanted = {"validation": recipe.score_validation, "test": recipe.score_test}
     scored = [split for split in wanted if wanted[split] and split in splits]
-    epochs = history(trainer.state)
     plot_curves(epochs, folder.path / "curves.png")
     folder.finish(
         {
@@ -195,8 +210,50 @@ def _export(run: Path) -> None:
 
 def _metrics(run: Path, table: Dataset) -> dict[str, Any]:
     """The scores of the saved model, as `emotone predict` runs it."""
-    predictions = Predictions.of(clip_frame(table), run_guesses(run, table))
+    predictions = ScoredClips.of(clip_frame(table), run_answers(run, table))
     metrics: dict[str, Any] = predictions.scores()
     if len(corpora := predictions.by("corpus")) > 1:
         metrics["by_corpus"] = {name: part.scores() for name, part in corpora.items()}
     return metrics
+
+
+def history(state: TrainerState) -> list[dict[str, float]]:
+    """A row for each epoch, from the Trainer's separate entries for training and validation."""
+    epochs: dict[int, dict[str, float]] = {}
+    for entry in state.log_history:
+        row = epochs.setdefault(round(entry["epoch"]), {"epoch": round(entry["epoch"])})
+        row |= {key: round(entry[key], 4) for key in HISTORY_KEYS if key in entry}
+    return list(epochs.values())
+
+
+class EpochProgress(TrainerCallback):
+    """A bar on a terminal, and a line for each epoch anywhere. Both tell the time left."""
+
+    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        self.first_step, self.began = state.global_step, time.monotonic()
+        self.epoch_began = self.began
+        hidden = None if state.is_world_process_zero else True
+        self.bar = tqdm(
+            total=state.max_steps, initial=state.global_step, unit="step", leave=False, disable=hidden
+        )
+
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        self.bar.update()
+
+    def on_evaluate(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        now = time.monotonic()
+        state.log_history[-1]["seconds"], self.epoch_began = now - self.epoch_began, now
+        left = (
+            (now - self.began) / (state.global_step - self.first_step) * (state.max_steps - state.global_step)
+        )
+        row = history(state)[-1]
+        if state.is_world_process_zero:
+            tqdm.write(
+                f"epoch {row['epoch']}/{state.num_train_epochs}: loss {row['loss']:.3f}, "
+                f"validation loss {row['eval_loss']:.3f}, UA {row['eval_ua']:.1%}, "
+                f"{timedelta(seconds=round(left))} left",
+                file=sys.stderr,
+            )
+
+    def on_train_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        self.bar.close()

@@ -7,10 +7,9 @@ import torch
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import TrainingArguments, get_cosine_schedule_with_warmup
 
-from emotone.training.folder import RunFolder
 from emotone.training.muon import Muon, is_hidden_matrix
 from emotone.training.recipe import Recipe
-from emotone.training.resuming import last_epoch
+from emotone.training.run_folder import RunFolder, last_epoch
 from emotone.training.trainer import EmotionTrainer
 
 OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}
@@ -49,8 +48,17 @@ def set_schedule(trainer: EmotionTrainer, folder: RunFolder) -> None:
     per_epoch = math.ceil(len(trainer.get_train_dataloader()) / recipe.gradient_accumulation)
     epochs = recipe.epochs or min(max(round(recipe.steps / per_epoch), FEWEST_EPOCHS), MOST_EPOCHS)
     trainer.args.num_train_epochs = last_epoch(folder, epochs, per_epoch)
+    trainer.optimizer, trainer.lr_scheduler = make_optimizer(
+        trainer.model, recipe, per_epoch, epochs * per_epoch, trainer.bfloat16
+    )
+
+
+def make_optimizer(
+    model: torch.nn.Module, recipe: Recipe, per_epoch: int, steps: int, bfloat16: bool
+) -> tuple[torch.optim.Optimizer, LambdaLR]:
+    """The optimiser, and its schedule over that many steps."""
     groups: dict[tuple[float, float, bool], list[torch.Tensor]] = {}
-    for name, parameter in trainer.model.named_parameters():
+    for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             rate = recipe.learning_rate * (recipe.backbone_rate_factor if "backbone" in name else 1)
             decays = recipe.optimizer == "adam" or parameter.ndim > 1
@@ -63,19 +71,17 @@ def set_schedule(trainer: EmotionTrainer, folder: RunFolder) -> None:
                 "lr": rate,
                 "weight_decay": decay,
                 "orthogonal": orthogonal,
-                "bfloat16": trainer.bfloat16,
+                "bfloat16": bfloat16,
             }
             for (rate, decay, orthogonal), group in groups.items()
         ],
         betas=recipe.betas,
         fused=True,
     )
-    trainer.optimizer, steps = optimizer, epochs * per_epoch
-    for module in trainer.model.modules():
+    for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             # Batches of like length are unlike each other, so a long run averages over more of them.
             module.momentum = min(max(30 / steps, 0.01), 0.1)
     if decay := recipe.decay_per_epoch:
-        trainer.lr_scheduler = LambdaLR(optimizer, lambda step: decay ** (step // per_epoch))
-    else:
-        trainer.lr_scheduler = get_cosine_schedule_with_warmup(optimizer, int(recipe.warmup * steps), steps)
+        return optimizer, LambdaLR(optimizer, lambda step: decay ** (step // per_epoch))
+    return optimizer, get_cosine_schedule_with_warmup(optimizer, int(recipe.warmup * steps), steps)

@@ -6,11 +6,11 @@ import numpy as np
 from datasets import Dataset, DatasetDict
 
 from emotone.corpora import column, label_names, take
-from emotone.corpora.notices import notify, some
-from emotone.errors import EmotoneError
+from emotone.errors import EmotoneError, notify, some
+from emotone.labels import NEUTRAL
 from emotone.models import NO_VOICE
 from emotone.training.clips import GENERATED, NO_LABEL, trusted_labels
-from emotone.training.recipe import NEUTRAL, Recipe, Source
+from emotone.training.recipe import MixEntry, Recipe
 
 
 def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, list[str]]:
@@ -36,16 +36,12 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
             f"The training clips have only the labels {emotions}. Give at least two: as a folder for each, "
             "in a manifest passed to --data, or by naming a public corpus with --corpus."
         )
-    if unknown := sorted(set(recipe.calibration.offsets) - {*emotions, NO_VOICE}):
-        raise EmotoneError(
-            f"calibration.offsets names {', '.join(unknown)}, but the labels are {', '.join(emotions)}. "
-            "Remove it, or set calibration.offsets={}."
-        )
-    for corpus, source in recipe.mix.items():
-        if unknown := sorted(set(source.weights) - {*emotions, NO_VOICE}):
+    by_label = {f"mix.{corpus}.weights": entry.weights for corpus, entry in recipe.mix.items()}
+    for key, named in {"calibration.offsets": recipe.calibration.offsets, **by_label}.items():
+        if unknown := sorted(set(named) - {*emotions, NO_VOICE}):
             raise EmotoneError(
-                f"mix.{corpus}.weights names {', '.join(unknown)}, but the labels are {', '.join(emotions)}. "
-                f"Remove it, or set mix.{corpus}.weights={{}}."
+                f"{key} names {', '.join(unknown)}, but the labels are {', '.join(emotions)}. "
+                f"Remove it, or set {key}={{}}."
             )
     left_out = {name for name, source in recipe.mix.items() if not (source.labelled and source.share)}
     chosen = DatasetDict()
@@ -78,8 +74,8 @@ def _check_anchor(anchors: list[str], splits: Mapping[str, Dataset]) -> None:
         named = zip(label_names(splits[split]), column(splits[split], "corpus"), strict=True)
         if {label for label, corpus in named if corpus in anchors} != {NEUTRAL}:
             raise EmotoneError(
-                f"The anchor {', '.join(anchors)} must have {split} clips, all of them {NEUTRAL}. "
-                "Add it to --corpus, or set anchor=null."
+                f"anchor.corpus names {', '.join(anchors)}, which must have {split} clips, "
+                f"all of them {NEUTRAL}. Add it to --corpus, or set anchor=null."
             )
 
 
@@ -87,7 +83,7 @@ def _limited(table: Dataset, recipe: Recipe) -> Dataset:
     corpora, digests = np.array(column(table, "corpus")), np.array(column(table, "digest"))
     kept: list[int] = []
     for corpus in np.unique(corpora):
-        rows, source = np.flatnonzero(corpora == corpus), recipe.mix.get(corpus, Source())
+        rows, source = np.flatnonzero(corpora == corpus), recipe.mix.get(corpus, MixEntry())
         # By digest: as good as random, and a smaller limit keeps clips that a larger one has cached.
         kept += rows[np.argsort(digests[rows])][: source.limit if source.share else 0].tolist()
     return take(table, sorted(kept))

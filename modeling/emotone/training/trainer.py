@@ -1,12 +1,17 @@
 """The one Trainer, for every model: cached features in, a loss for each clip out."""
 
+import math
+import os
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from datasets import Dataset
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.data import DataLoader
 from transformers import EvalPrediction, Trainer, TrainingArguments
 from transformers.trainer_utils import PredictionOutput
 
@@ -14,18 +19,16 @@ from emotone.corpora import survey, take, waveforms
 from emotone.errors import EmotoneError
 from emotone.evaluation.metrics import score
 from emotone.inference.pieces import sensitivity_for
-from emotone.models import HybridConfig
+from emotone.inference.torch_engine import runs_bfloat16
+from emotone.models.hybrid_kernels import cpu_has_fast_bfloat16
 from emotone.models.masking import valid_frames
 from emotone.models.modeling_emotone import LOG_MEL
-from emotone.training import losses
 from emotone.training.augmentation import Augmenter
 from emotone.training.cache import FeatureCache
-from emotone.training.clips import UNLABELLED, CachedClips, collate, trusted_labels
+from emotone.training.clips import UNLABELLED, CachedClips, EpochSampler, collate, trusted_labels
 from emotone.training.distillation import Teacher
-from emotone.training.folder import writing_weights
-from emotone.training.machine import tune_process, uses_bfloat16
 from emotone.training.recipe import Augmentation, Recipe
-from emotone.training.sampling import EpochSampler
+from emotone.training.run_folder import writing_weights
 
 # Batches are padded to a multiple of this, because every new shape costs a compilation of kernels.
 PADDING_SECONDS = 0.16
@@ -53,9 +56,6 @@ class EmotionTrainer(Trainer):
         recipe: Recipe | None = None,
         **kwargs: Any,
     ) -> None:
-        tune_process(
-            runs_backbones=isinstance(model.config, HybridConfig) and not model.config.trains_semantic
-        )
         self.recipe = recipe or Recipe(seed=args.seed)
         self.emotions: list[str] = model.config.emotions
         args.remove_unused_columns, args.label_names = False, ["labels"]
@@ -112,7 +112,7 @@ class EmotionTrainer(Trainer):
                 self.teacher = Teacher(self.recipe.distillation, self.model, self.cache)
                 clips.add_teacher(self.teacher.cache)
         if self.recipe.class_weights:
-            self.class_weights = losses.class_weights(clips.targets, len(self.emotions))
+            self.class_weights = class_weights(clips.targets, len(self.emotions))
         if self.recipe.augmentation != Augmentation(crop=self.recipe.augmentation.crop):
             if LOG_MEL not in self.cache.parts:
                 raise EmotoneError(
@@ -122,31 +122,50 @@ class EmotionTrainer(Trainer):
             noise = torch.cat([self.cache.parts[LOG_MEL].read(key) for key in noises]) if noises else None
             self.augmenter = Augmenter(self.recipe.augmentation, noise, self.args.device)
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> EpochSampler:
-        return EpochSampler(
-            self.clips, self.recipe, self._train_batch_size, lambda: int(self.state.epoch or 0)
-        )
-
-    def _get_eval_sampler(self, eval_dataset: Any) -> Any:
-        return np.argsort(eval_dataset.seconds, kind="stable").tolist()
+    def get_train_dataloader(self) -> Any:
+        size = self.args.train_batch_size
+        order = EpochSampler(self.clips, self.recipe, size, lambda: int(self.state.epoch or 0))
+        return self._loader(self.clips, order, size)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
-        return super().get_eval_dataloader(None if eval_dataset is None else self.cached(eval_dataset))
+        clips = self.cached(self.eval_dataset if eval_dataset is None else eval_dataset)
+        return self._loader(clips, clips.shortest_first(), self.args.eval_batch_size)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        return self.get_eval_dataloader(test_dataset)
+
+    def _loader(self, clips: CachedClips, order: Any, batch_size: int) -> Any:
+        loader = DataLoader(
+            clips,
+            batch_size,
+            sampler=order,
+            collate_fn=collate,
+            num_workers=self.args.dataloader_num_workers,
+            pin_memory=self.args.dataloader_pin_memory,
+            drop_last=self.args.dataloader_drop_last,
+        )
+        return self.accelerator.prepare(loader)
 
     def predict(self, test_dataset: Any, *args: Any, **kwargs: Any) -> PredictionOutput:
         """Calibrated log-probabilities, in the order of the table's rows."""
         clips = self.cached(test_dataset)
         output: Any = super().predict(clips, *args, **kwargs)
-        rows = np.argsort(self._get_eval_sampler(clips))
+        rows = np.argsort(clips.shortest_first())
         return PredictionOutput(output.predictions[rows], output.label_ids[rows], output.metrics)
 
-    def _get_num_items_in_batch(self, batch_samples: list[Any], device: torch.device) -> int:
-        # Every process has as many, because accelerate evens out the last batches.
-        return sum(len(batch["labels"]) for batch in batch_samples)
+    def get_batch_samples(self, epoch_iterator: Any, num_batches: int, device: Any) -> tuple[list[Any], int]:
+        batches = list(islice(epoch_iterator, num_batches))
+        # Every process has as many clips, because accelerate evens out the last batches.
+        return batches, sum(len(batch["labels"]) for batch in batches)
 
-    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        with writing_weights(self.args.output_dir):
-            super()._save_checkpoint(*args, **kwargs)
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().train(*args, **kwargs)
+        except (RuntimeError, SafetensorError):
+            if not self.control.should_save or self.control.should_evaluate:
+                raise
+            with writing_weights(self.args.output_dir):  # it was saving a checkpoint
+                raise
 
     def floating_point_ops(self, inputs: Any) -> int:
         return 0
@@ -173,11 +192,14 @@ class EmotionTrainer(Trainer):
     ) -> Any:
         recipe, targets = self.recipe, inputs["labels"]
         inputs = self.augmented(dict(inputs), model.training)
+        if recipe.head_only:  # or batch norms would go on moving their statistics
+            for part in self.model.children():
+                part.eval()
         with torch.autocast(self.args.device.type, torch.bfloat16, self.bfloat16 and model.training):
             output = model(cached=(inputs["features"], inputs["lengths"]))
         voiced = targets != len(self.emotions)
         labelled = voiced & (targets != UNLABELLED)
-        loss = labelled * losses.focal_loss(
+        loss = labelled * focal_loss(
             output.emotion_logits,
             targets * labelled,
             recipe.focal_gamma,
@@ -185,7 +207,7 @@ class EmotionTrainer(Trainer):
             recipe.label_smoothing,
         )
         if recipe.anchor:
-            enough = losses.capped_loss(output.emotion_logits, targets * labelled, recipe.anchor.certainty)
+            enough = capped_loss(output.emotion_logits, targets * labelled, recipe.anchor.certainty)
             loss = torch.where(inputs["anchors"], labelled * enough, loss)
         if self.teacher and "teacher_features" in inputs:
             (scores, inner), share = self.teacher.loss(output, inputs, voiced), self.teacher.settings.scores
@@ -214,3 +236,39 @@ def headline_metrics(prediction: EvalPrediction) -> dict[str, float]:
         return {}
     scores = score(np.asarray(prediction.label_ids)[known], np.exp(np.asarray(prediction.predictions)[known]))
     return {name: scores[name] for name in ("ua", "wa", "macro_f1")}
+
+
+def class_weights(targets: np.ndarray, classes: int) -> Tensor:
+    """Inverse to each class's count, and 1 on average over the clips."""
+    counts = np.bincount(targets[(targets >= 0) & (targets < classes)], minlength=classes)
+    return torch.tensor(counts.sum() / np.count_nonzero(counts) / counts.clip(min=1), dtype=torch.float32)
+
+
+def focal_loss(
+    logits: Tensor, targets: Tensor, gamma: float, weights: Tensor | None = None, smoothing: float = 0
+) -> Tensor:
+    """-alpha_y (1 - p_y)^gamma log p_y. With gamma 0 and no weights it is the cross-entropy."""
+    loss = F.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
+    if gamma:
+        right = logits.softmax(-1).gather(1, targets[:, None])[:, 0]
+        loss = loss * (1 - right).clamp(min=1e-8) ** gamma
+    return loss if weights is None else loss * weights.to(loss.device)[targets]
+
+
+def capped_loss(logits: Tensor, targets: Tensor, certainty: float) -> Tensor:
+    """Zero once the target has that probability. Pushed further, a model learns the microphone instead."""
+    return (F.cross_entropy(logits, targets, reduction="none") + math.log(certainty)).relu()
+
+
+def uses_bfloat16(precision: str, device: torch.device) -> bool:
+    """`auto` takes bfloat16 where the hardware has it, and float32 where it would be emulated."""
+    if precision != "auto":
+        return precision == "bfloat16" and runs_bfloat16(device)
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and cpu_has_fast_bfloat16()
+
+
+def is_main_process() -> bool:
+    """False in all but the first of the processes that `accelerate launch` starts."""
+    return int(os.environ.get("RANK", "0")) == 0

@@ -61,6 +61,7 @@ mix:
 anchor: null
 clips_per_epoch: null
 max_seconds: 3.0
+find_voice: false
 augmentation:
   shift: 0.0
   pitch: 0.0

@@ -1,0 +1,1 @@
+"""Tables and transcripts in, and results out. All of it runs on the base install."""

@@ -1,0 +1,1 @@
+"""The SETEAB paper's tables and figure, for scripts/reproduce.py."""

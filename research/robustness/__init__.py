@@ -1,0 +1,1 @@
+"""The robustness benchmark: unseen corpora, ordinary speech, poor channels and sounds with no voice."""
