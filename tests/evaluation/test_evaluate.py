@@ -255,7 +255,7 @@ class Page(HTMLParser):
 
 def test_the_report_stands_alone_and_keeps_users_text_as_text(tmp_path):
     rows = [("<i>zoë</i>", "angry", "sad"), ("=1+1", "sad", "sad"), ("=1+1", "angry", "angry")]
-    evaluate_model(reader(tmp_path), clips(tmp_path, rows), tmp_path / "out")
+    evaluate_model(reader(tmp_path), clips(tmp_path, rows), tmp_path / "out", audio=False)
     page = Page((tmp_path / "out/report.html").read_text(encoding="utf-8"))
     assert not page.tags & {"i", "script", "link", "img"} and not page.attributes & {"src", "href"}
     assert "<i>zoë</i>" in page.texts and "svg" in page.tags

@@ -48,6 +48,9 @@ def evaluate(
     ] = False,
     device: Annotated[str, typer.Option(help="cpu, or a torch device such as cuda.")] = "cpu",
     int8: Annotated[bool, typer.Option("--int8", help="Score the hybrid with 8-bit weights.")] = False,
+    no_audio: Annotated[
+        bool, typer.Option("--no-audio", help="Leave the mistakes' audio out of report.html, to pass it on.")
+    ] = False,
 ) -> None:
     """Score a model on labelled clips that it was not trained on."""
     with needs_extra("train", "emotone evaluate"):
@@ -79,6 +82,7 @@ def evaluate(
             labels=[plain(label) for label in labels.split(",") if label.strip()],
             renamed=renamed,
             include_training=include_training,
+            audio=not no_audio,
         )
         print(summary_table(summary))
         for caveat in summary["caveats"]:

@@ -69,6 +69,7 @@ def evaluate_model(
     labels: Sequence[str] = (),
     renamed: Mapping[str, str] | None = None,
     include_training: bool = False,
+    audio: bool = True,
 ) -> dict[str, Any]:
     """Write predictions.csv, report.html and metrics.json, and return the last."""
     check_output(output)
@@ -90,7 +91,7 @@ def evaluate_model(
         selection.caveats.insert(0, "The model ran with --int8.")
     summary["caveats"] = selection.caveats + interval_caveats(predictions) + result_caveats(summary)
     predictions.save_csv(output / "predictions.csv")
-    write_report(summary, predictions, output / "report.html")
+    write_report(summary, predictions, output / "report.html", audio)
     write_json(output / "metrics.json", summary)
     return summary
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from emotone.evaluation.evaluate_metric import EmotionMetrics
 from emotone.evaluation.metrics import METRIC_NAMES, METRICS_KEY, Counts, shown_metric
+from emotone.evaluation.mistakes import confident_mistakes
 from emotone.evaluation.scored_clips import ScoredClips
 from emotone.files import atomic
 from emotone.labels import NO_VOICE
@@ -23,7 +24,6 @@ ADAPTATION_ROWS = {
 }
 
 
-MISTAKES_SHOWN = 25
 SPEAKERS_SHOWN = 100
 
 
@@ -102,7 +102,7 @@ def summary_table(summary: dict[str, Any]) -> str:
     return f"{markdown_table(['metric (95% interval)', *columns], rows)}\n\n{METRICS_KEY}"
 
 
-def write_report(summary: dict[str, Any], predictions: ScoredClips, file: Path) -> None:
+def write_report(summary: dict[str, Any], predictions: ScoredClips, file: Path, audio: bool = True) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("emotone.evaluation", "."),
         autoescape=True,
@@ -111,14 +111,12 @@ def write_report(summary: dict[str, Any], predictions: ScoredClips, file: Path) 
         lstrip_blocks=True,
     )
     environment.filters["percent"] = lambda share: f"{100 * share:.1f}"
-    clips = predictions.frame()
-    mistakes = clips[clips["label"] != clips["prediction"]].nlargest(MISTAKES_SHOWN, "score")
     page = environment.get_template("report.html").render(
         summary=summary,
         metric_names=METRIC_NAMES,
         speakers=speaker_rows(predictions)[:SPEAKERS_SHOWN],
         bins=reliability_bins(predictions.counts()),
-        mistakes=mistakes.fillna({"speaker": "", "start": 0, "end": 0, "channel": 0}).to_dict("records"),
+        mistakes=confident_mistakes(predictions, audio),
     )
     with atomic(file) as draft:
         draft.write_text(page, encoding="utf-8")
