@@ -11,6 +11,11 @@ MICROPHONE = [
     "--use-fake-device-for-media-stream",
     f"--use-file-for-fake-audio-capture={SPEECH}",
 ]
+PHONE = {"width": 390, "height": 800}
+
+
+def fits_the_screen(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.fixture

@@ -3,28 +3,40 @@
 metrics.json names no speaker and no file, so it can be published. The page needs no other file.
 """
 
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from emotone.corpora.table import OWN
 from emotone.evaluation.evaluate_metric import EmotionMetrics
 from emotone.evaluation.metrics import METRIC_NAMES, METRICS_KEY, Counts, shown_metric
-from emotone.evaluation.mistakes import confident_mistakes
+from emotone.evaluation.mistakes import SECONDS_PLAYED, confident_mistakes
 from emotone.evaluation.scored_clips import ScoredClips
 from emotone.files import atomic
 from emotone.labels import NO_VOICE
-from emotone.text import markdown_table
+from emotone.text import markdown_table, percent
 
 ADAPTATION_ROWS = {
     "before_in_common": "before, on the labels in common",
     "after_in_common": "after, on the labels in common",
     "after": "after, on all labels",
 }
-
-
 SPEAKERS_SHOWN = 100
+FEWEST_CLIPS = 10  # a share of fewer is marked, and is never ranked
+# Macro recall is left out, since it is UA.
+MEANINGS = {
+    "wa": "The share of clips that got the right label.",
+    "ua": "The same, with every label counting equally however many clips it has. Also called macro recall.",
+    "macro_f1": "Like UA, but it also falls when the model gives a label to clips that do not have it.",
+    "weighted_f1": "Macro F1, with each label counting by its number of clips.",
+    "macro_precision": "How often a label is right when the model gives it, averaged over the labels.",
+    "kappa": "Agreement beyond chance: 0 is guessing, and 1 is no mistake.",
+    "top3": "The share of clips whose label was among the model's three likeliest.",
+    "ece": "The mean gap between the model's score and how often it is right. Lower is better.",
+}
 
 
 def brief(predictions: ScoredClips) -> dict[str, float]:
@@ -83,21 +95,24 @@ def summarize(predictions: ScoredClips) -> dict[str, Any]:
     return summary
 
 
+def interval(scores: dict[str, Any], name: str, clips: int) -> list[float] | None:
+    """Resampling a handful of clips, or clips that are all right, finds a certainty that is not there."""
+    low, high = scores["intervals"][name]
+    return [low, high] if clips >= FEWEST_CLIPS and high - low > 1e-6 else None
+
+
 def summary_table(summary: dict[str, Any]) -> str:
+    def cell(scores: dict[str, Any], name: str) -> str:
+        bounds = [shown_metric(name, bound) for bound in interval(scores, name, summary["clips"]) or ()]
+        return f"{shown_metric(name, scores[name])} ({' to '.join(bounds) or 'no interval'})"
+
     columns = {"the label that users see": summary}
     if "among_data_labels" in summary:
         columns["best of the data's labels"] = summary["among_data_labels"]
     rows = [
-        [
-            title,
-            *(
-                "{} ({} to {})".format(
-                    *(shown_metric(name, x) for x in (each[name], *each["intervals"][name]))
-                )
-                for each in columns.values()
-            ),
-        ]
+        [title, *(cell(scores, name) for scores in columns.values())]
         for name, title in METRIC_NAMES.items()
+        if name in MEANINGS
     ]
     return f"{markdown_table(['metric (95% interval)', *columns], rows)}\n\n{METRICS_KEY}"
 
@@ -110,20 +125,47 @@ def write_report(summary: dict[str, Any], predictions: ScoredClips, file: Path, 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = lambda share: f"{100 * share:.1f}"
+    environment.filters |= {"percent": percent, "whole": "{:.0%}".format, "number": "{:,}".format}
+    folder = common_folder(predictions)
+    own = f"the clips in {folder.name}" if folder.name else "your clips"
     page = environment.get_template("report.html").render(
         summary=summary,
-        metric_names=METRIC_NAMES,
-        speakers=speaker_rows(predictions)[:SPEAKERS_SHOWN],
+        subjects=[own if corpus == OWN else corpus for corpus in summary["corpora"]],
+        labels=label_rows(summary),
+        speakers={row["name"]: row for row in speaker_rows(predictions)[:SPEAKERS_SHOWN]},
         bins=reliability_bins(predictions.counts()),
+        mean_score=predictions.probabilities.max(axis=1).mean(),
         mistakes=confident_mistakes(predictions, audio),
+        short_name=lambda path: Path(*Path(path).parts[len(folder.parts) :]),
+        interval=lambda scores, name: interval(scores, name, summary["clips"]),
+        shown_metric=shown_metric,
+        metric_names=METRIC_NAMES,
+        meanings=MEANINGS,
+        fewest=FEWEST_CLIPS,
+        seconds_played=SECONDS_PLAYED,
     )
     with atomic(file) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
+def common_folder(predictions: ScoredClips) -> Path:
+    levels = zip(*(Path(file).parent.parts for file in set(predictions.clips["file"])), strict=False)
+    return Path(*(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
+def label_rows(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each label's scores, with the label that its clips are most often given by mistake."""
+    table, rows = summary["confusion"], []
+    for name, counts in zip(table["rows"], table["counts"], strict=True):
+        given = dict(zip(table["columns"], counts, strict=True))
+        right = given.pop(name)
+        rival = max(given.items(), key=lambda pair: pair[1], default=("", 0))
+        rows.append({"name": name, **summary["classes"][name], "right": right, "rival": rival})
+    return rows
+
+
 def speaker_rows(predictions: ScoredClips) -> list[dict[str, Any]]:
-    """Each speaker's scores, the worst first."""
+    """Each speaker's scores, the worst first. Those with too few clips to judge come last, unranked."""
     known = predictions.where(predictions.clips["speaker"].notna())
     if not len(known):
         return []
@@ -136,7 +178,7 @@ def speaker_rows(predictions: ScoredClips) -> list[dict[str, Any]]:
         {"name": name, "clips": int(counts.support[i].sum()), "ua": scores["ua"][i], "wa": scores["wa"][i]}
         for i, name in enumerate(np.unique(list(names)).tolist())
     ]
-    return sorted(rows, key=lambda row: row["ua"])
+    return sorted(rows, key=lambda row: (0, row["wa"]) if row["clips"] >= FEWEST_CLIPS else (1, 0))
 
 
 def reliability_bins(counts: Counts) -> list[dict[str, float]]:
