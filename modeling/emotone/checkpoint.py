@@ -55,7 +55,7 @@ def locate(model: ModelName) -> Path:
 def checkpoint_path(model: ModelName = DEFAULT_MODEL) -> str:
     """The folder of a whole checkpoint, from a bundled name, a folder or a Hub id."""
     folder = locate(model)
-    if (folder / TRAINED).exists() and not (folder / WEIGHTS).exists():
+    if _lacks_backbones(folder):
         with needs_extra("torch", f"The model {model}"):
             folder = assemble(folder)
     read_config(folder)
@@ -63,6 +63,15 @@ def checkpoint_path(model: ModelName = DEFAULT_MODEL) -> str:
         if not (folder / part).is_file():
             raise EmotoneError(f"{folder}: the checkpoint lacks {part}. Copy or download it again.")
     return str(folder)
+
+
+def needs_assembly(folder: Path) -> bool:
+    """Whether `checkpoint_path` would first have to fetch this checkpoint's backbones."""
+    return _lacks_backbones(folder) and not _is_whole(_assembled_folder(folder))
+
+
+def _lacks_backbones(folder: Path) -> bool:
+    return (folder / TRAINED).exists() and not (folder / WEIGHTS).exists()
 
 
 def split_revision(hub_id: str) -> tuple[str, str | None]:
@@ -224,8 +233,7 @@ def strip(run: Path, destination: Path) -> Path:
     return destination
 
 
-def assemble(bundled: Path) -> Path:
-    """The whole checkpoint, made in the cache at first use. Any number of processes may ask at once."""
+def _assembled_folder(bundled: Path) -> Path:
     read_config(bundled)
     digest = hashlib.sha256()
     for part in (CONFIG, PREPROCESSOR, TRAINED):
@@ -234,7 +242,12 @@ def assemble(bundled: Path) -> Path:
     for part in (CONFIG, PREPROCESSOR, TRAINED, *RECORDS):  # cards and evaluation read the copied records
         if (bundled / part).is_file():
             digest.update((bundled / part).read_bytes())
-    whole = cache_folder("checkpoints") / digest.hexdigest()[:16] / bundled.resolve().name
+    return cache_folder("checkpoints") / digest.hexdigest()[:16] / bundled.resolve().name
+
+
+def assemble(bundled: Path) -> Path:
+    """The whole checkpoint, made in the cache at first use. Any number of processes may ask at once."""
+    whole = _assembled_folder(bundled)
     if _is_whole(whole):
         return whole
     from filelock import FileLock

@@ -38,7 +38,11 @@ def write_onnx(folder: Path, output: Path, int8: bool) -> float:
     if int8:
         clip = store_in_int8(clip if network_kind(model.config) == "mel" else multiply_in_int8(clip))
     exported = loop_over_batch(store_in_float16(clip), fewest_samples, expected.shape[1], embeddings.shape[1])
-    about = {"sampling_rate": str(SAMPLING_RATE), "precision": "int8" if int8 else "float32"}
+    about = {
+        "sampling_rate": str(SAMPLING_RATE),
+        "precision": "int8" if int8 else "float32",
+        "voice_sensitivity": str(model.config.voice_sensitivity),
+    }
     onnx.helper.set_model_props(exported, graph_metadata(folder) | about)
     serialized = exported.SerializeToString()
     difference = largest_difference(serialized, expected, embeddings)
