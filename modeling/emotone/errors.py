@@ -26,6 +26,15 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put a file's name before the message of an error within."""
+    try:
+        yield
+    except EmotoneError as error:
+        raise EmotoneError(f"{source}: {error}") from error.__cause__
+
+
 def notify(message: str) -> None:
     print(printable(message), file=sys.stderr)
 

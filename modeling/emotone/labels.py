@@ -8,6 +8,7 @@ from emotone.errors import EmotoneError, some
 
 NO_VOICE = "no_voice"
 NEUTRAL = "neutral"
+UNSURE = "unsure"  # in place of an emotion that is too weak a guess
 _LABELS = tomllib.loads(Path(__file__).with_name("labels.toml").read_text(encoding="utf-8"))
 
 

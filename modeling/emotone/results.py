@@ -1,6 +1,6 @@
 """What a prediction returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,13 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emotone.errors import EmotoneError
+from emotone.labels import NEUTRAL, NO_VOICE, UNSURE
 
 Vector = NDArray[np.floating]
 
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """A stretch of a recording with one label, in seconds. A stream also gives ones that are not `final`."""
+    """A stretch of a recording with one label, in seconds. A stream also gives ones that are not `final`.
+
+    One that was given as a span keeps that span's `speaker` and `text`.
+    """
 
     start: float
     end: float
@@ -22,9 +26,27 @@ class Segment:
     score: float
     scores: dict[str, float]
     final: bool = True
+    speaker: str | None = None
+    text: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("start", "end", "label", "score", "scores")}
+        names = ("start", "end", "speaker", "text", "label", "score", "scores")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """One speaker's segments together. `strongest` is the surest one with an emotion other than `neutral`."""
+
+    label: str
+    score: float
+    scores: dict[str, float]
+    seconds: dict[str, float]
+    strongest: Segment | None
+
+    def to_dict(self) -> dict[str, Any]:
+        row = {name: getattr(self, name) for name in ("label", "score", "scores", "seconds")}
+        return row | {"strongest": self.strongest and self.strongest.to_dict()}
 
 
 @dataclass
@@ -39,6 +61,8 @@ class Prediction:
     file: str | None
     embedding: Vector = field(repr=False, compare=False)
     _segments: list[Segment] | Callable[[], list[Segment]] = field(repr=False, compare=False)
+    speakers: dict[str, Summary] = field(default_factory=dict, repr=False)
+    """For spans that name their speakers, in the order in which they first speak."""
 
     @property
     def segments(self) -> list[Segment]:
@@ -48,12 +72,27 @@ class Prediction:
             segments = self._segments = segments()
         return segments
 
+    @property
+    def seconds(self) -> dict[str, float]:
+        """How long each label holds in the segments."""
+        return seconds_by_label(list(self.scores), self.segments)
+
+    @property
+    def strongest(self) -> Segment | None:
+        """The surest segment with an emotion other than `neutral`."""
+        return strongest_segment(self.segments)
+
     def to_dict(self, timeline: bool = False) -> dict[str, Any]:
         """The row that `emotone predict --format jsonl` prints."""
         row: dict[str, Any] = {"file": self.file}
         if self.channel is not None:
             row["channel"] = self.channel
         row |= {"label": self.label, "score": self.score, "scores": self.scores, "duration": self.duration}
+        row["seconds"] = self.seconds
+        if self.channel is not None:
+            row["strongest"] = (strongest := self.strongest) and strongest.to_dict()
+        if self.speakers:
+            row["speakers"] = {name: summary.to_dict() for name, summary in self.speakers.items()}
         if timeline:
             row["segments"] = [segment.to_dict() for segment in self.segments]
         return row
@@ -62,11 +101,16 @@ class Prediction:
         return vars(self) | {"_segments": self.segments}
 
 
-def name_scores(labels: list[str], probabilities: Vector) -> tuple[str, float, dict[str, float]]:
-    """The likeliest label, its probability, and every label's."""
-    scores = dict(zip(labels, probabilities.tolist(), strict=True))
-    label = labels[int(probabilities.argmax())]
-    return label, scores[label], scores
+def seconds_by_label(labels: Sequence[str], segments: Sequence[Segment]) -> dict[str, float]:
+    seconds = dict.fromkeys(labels, 0.0)
+    for segment in segments:
+        seconds[segment.label] = seconds.get(segment.label, 0.0) + segment.end - segment.start
+    return {label: round(total, 4) for label, total in seconds.items()}
+
+
+def strongest_segment(segments: Sequence[Segment]) -> Segment | None:
+    emotional = (segment for segment in segments if segment.label not in (NEUTRAL, NO_VOICE, UNSURE))
+    return max(emotional, key=lambda segment: segment.score, default=None)
 
 
 Outcome = list[Prediction] | EmotoneError

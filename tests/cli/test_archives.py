@@ -149,9 +149,9 @@ def test_an_option_that_the_model_ignores_does_not_stop_it_resuming(predict):
     assert "1 already done" in predict("a.wav", "--output", "rows.jsonl", "--int8").stderr
 
 
-@pytest.mark.parametrize("name", ["x.srt", "x.json", "x.xlsx", "x.tsv", "x.wav"])
+@pytest.mark.parametrize("name", ["x.xlsx", "x.wav", "x.docx"])
 def test_a_name_that_promises_another_format_is_refused(predict, name):
-    with pytest.raises(EmotoneError, match="writes CSV or JSON lines"):
+    with pytest.raises(EmotoneError, match="does not write"):
         predict(record("a.wav", 1), "--output", name)
     assert [file.name for file in Path().iterdir()] == ["a.wav"]
     predict("a.wav", "--output", name, "--format", "jsonl")

@@ -62,7 +62,7 @@ def test_jsonl_agrees_with_recognizer_and_a_bad_file_costs_only_itself(predict, 
         (name, ["file", "error"]) for name in ("empty", "gone.wav")
     ]
     assert "gone.wav: No such file" in result.stderr
-    assert list(good) == ["file", "label", "score", "scores", "duration"]
+    assert list(good) == ["file", "label", "score", "scores", "duration", "seconds"]
     assert good == Recognizer(model).predict(SPEECH_FILE).to_dict()
 
 

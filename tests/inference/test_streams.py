@@ -45,7 +45,7 @@ def test_a_stream_ends_with_the_timeline(recognizer, rate, sizes, size, share):
     assert_same(run(recognizer.stream(rate), audio, [*sizes, size]), recognizer.predict(audio, rate).segments)
 
 
-@pytest.mark.parametrize(("encoding", "subtype"), [("pcm16", "PCM_16"), ("mulaw", "ULAW")])
+@pytest.mark.parametrize(("encoding", "subtype"), [("pcm16", "PCM_16"), ("mulaw", "ULAW"), ("alaw", "ALAW")])
 def test_raw_bytes_cut_anywhere(recognizer, encoding, subtype):
     raw, wav = io.BytesIO(), io.BytesIO()
     soundfile.write(raw, at_rate(CALL, 8000), 8000, subtype, "LITTLE", "RAW")
@@ -81,7 +81,7 @@ def test_flush_answers_at_once_and_the_clock_runs_on(pitch_recognizer):
 
 
 def test_half_a_sample_does_not_outlast_a_flush(recognizer):
-    stream, data = recognizer.stream(RATE), (SPEECH * 32767).astype("<i2").tobytes()
+    stream, data = recognizer.stream(RATE, baseline=False), (SPEECH * 32767).astype("<i2").tobytes()
     (first,), (second,) = (run(stream, part, [len(part)]) for part in (data + b"\x01", data))
     assert second.scores == first.scores and second.label != "no_voice"
 

@@ -86,11 +86,7 @@ def test_one_doubtful_second_does_not_speak_for_minutes_of_noise(recognizer, sam
 @pytest.mark.parametrize("sentence_first", [True, False])
 def test_doubtful_sounds_do_not_outvote_a_sentence(recognizer, sample_data, sentence_first):
     bursts = [read_audio(file) for file in sorted((sample_data / "emogator").rglob("*-02-*.mp3"))]
-    doubtful = [
-        clip
-        for clip in bursts
-        if (found := voiced_pieces(clip, 0)) and not found[0].plain_frames
-    ]
+    doubtful = [clip for clip in bursts if (found := voiced_pieces(clip, 0)) and not found[0].plain_frames]
     sounds = np.concatenate([np.pad(clip, 2 * RATE) for clip in doubtful * 4])
     sentence = np.pad(SPEECH, 3 * RATE)
     both = np.concatenate([sentence, sounds] if sentence_first else [sounds, sentence])

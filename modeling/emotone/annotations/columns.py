@@ -20,11 +20,13 @@ NAMES = {
     "file_offset": "file_offset",  # Raven counts its other times through a whole sequence of files
     "channel": "channel",
     "split": "split",
+    "text": "text transcript transcription sentence utterance content words line",
 }
 # These can mean other things, so they count only where no name above is there. The earlier wins.
 LAST_RESORTS = {
     "audio": "begin_path begin_file",
     "label": "annotation",
+    "text": "annotation",
     "start": "from",
     "end": "to",
     "duration": "dur delta_time",
@@ -42,6 +44,7 @@ EDGE = re.compile(
     r"|^(t|time|times|timestamps?|time_stamp|timecode|tc|position|span|interval)(_?(\d|in|out|range))?$"
 )
 NO_EDGE = re.compile(r"(^|_)(dur|duration|length|len|date|day|year|id|freq|frequency|hz|f0|pitch)(_|$)")
+CLIP_ROLES = tuple(role for role in NAMES if role != "text")
 REQUIRED = ("audio", "label")
 OPTIONS = ("audio", "label", "speaker")  # the roles that --ROLE-column names
 
@@ -53,24 +56,34 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
-def is_header(cells: Sequence[str], chosen: Chosen) -> bool:
-    return all(_candidates(role, cells, chosen) for role in REQUIRED)
+def is_header(cells: Sequence[str], chosen: Chosen, required: Sequence[str] = REQUIRED) -> bool:
+    return all(_candidates(role, cells, chosen) for role in required)
 
 
-def find_columns(table: str, header: Sequence[str], chosen: Chosen) -> dict[str, int]:
+def find_columns(
+    table: str,
+    header: Sequence[str],
+    chosen: Chosen,
+    required: Sequence[str] = REQUIRED,
+    roles: Sequence[str] = CLIP_ROLES,
+) -> dict[str, int]:
     """Each role's place in the header. `table` is the name for messages."""
     columns: dict[str, int] = {}
-    for role in NAMES:
+    for role in roles:
         places = _candidates(role, header, chosen)
         if role == "start" and (pair := _onset_and_offset(header, places, chosen)):
             columns |= pair
             continue
-        cure = f"Name it with --{role}-column." if role in OPTIONS else f"Call only one of them {role}."
+        cure = (
+            f"Name it with --{role}-column."
+            if role in OPTIONS and "label" in roles
+            else f"Call only one of them {role}."
+        )
         if len(places) > 1:
             raise EmotoneError(f"{table}: the {role} could be in {some([header[p] for p in places])}. {cure}")
         if places:
             columns[role] = places[0]
-        elif role in REQUIRED or chosen.get(role):
+        elif role in required or chosen.get(role):
             wanted = repr(chosen[role]) if chosen.get(role) else f"for the {role}"
             found = some([repr(cell[:40]) for cell in header if cell], 20) or "none"
             raise EmotoneError(f"{table} has no column {wanted}. Its columns are: {found}. {cure}")

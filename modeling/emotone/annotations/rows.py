@@ -1,15 +1,19 @@
-"""Predictions as lines of text: JSON lines, CSV or a table."""
+"""Predictions as lines of text: JSON lines, CSV, TSV or a table."""
 
 import csv
 import io
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from emotone.errors import EmotoneError
-from emotone.results import Outcome, Prediction, Segment
+from emotone.labels import NO_VOICE, UNSURE
+from emotone.results import Outcome, Prediction, Segment, Summary
 from emotone.text import printable, spreadsheet_text
+
+SUMMARISED_SECONDS = 15  # a longer recording is more than one label can tell
+STRONGEST = [f"strongest_{name}" for name in ("label", "score", "start", "end")]
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,12 @@ class Rows:
     labels: list[str]
     timeline: bool
     split: bool
+    spans: bool = False
+    unsure: bool = False  # whether that can be a label
+
+    @property
+    def needs_segments(self) -> bool:
+        return True
 
     def header(self) -> str:
         return ""
@@ -60,78 +70,128 @@ class JsonRows(Rows):
 
 
 class CsvRows(Rows):
-    """One row for each file and channel, or for each segment of those, with a column for every label."""
+    """A row for each segment; or for each file, channel or speaker, with how long each label holds."""
+
+    separator = ","
 
     def header(self) -> str:
-        return _csv_line(self._columns())
+        return self._line(self._columns())
 
     def after_segments(self, file: str, outcome: Outcome) -> str:
         return "" if self.timeline and isinstance(outcome, list) else self.outcome(file, outcome)
 
     def segment(self, file: str, channel: int | None, segment: Segment) -> str:
-        return self._row(file, channel, [segment.start, segment.end], segment)
+        place = [segment.start, segment.end, *[segment.speaker, segment.text] * self.spans]
+        return self._line([file, *[channel] * self.split, *place, *_verdict(segment), ""])
 
     def _prediction(self, file: str, prediction: Prediction) -> str:
         if self.timeline:
             return self._segments(file, prediction)
-        return self._row(file, prediction.channel, [prediction.duration], prediction)
+        parts: Mapping[str, Prediction | Summary] = prediction.speakers or {"": prediction}
+        lines = []
+        for speaker, part in parts.items():
+            place = [*[prediction.channel] * self.split, *[speaker] * self.spans, prediction.duration]
+            seconds = part.seconds
+            cells = [*_verdict(part), *(seconds.get(label, 0.0) for label in self._timed)]
+            if self.split or self.spans:
+                top = part.strongest
+                cells += (
+                    [top.label, round(top.score, 6), top.start, top.end] if top else [None] * len(STRONGEST)
+                )
+            lines.append(self._line([file, *place, *cells, ""]))
+        return "".join(lines)
 
     def _failure(self, file: str, message: str) -> str:
-        return _csv_line([file, *[""] * (len(self._columns()) - 2), message])
+        return self._line([file, *[""] * (len(self._columns()) - 2), message])
+
+    @property
+    def _timed(self) -> list[str]:
+        return [*self.labels, *[UNSURE] * (self.unsure and UNSURE not in self.labels)]
 
     def _columns(self) -> list[str]:
-        own = [
-            "file",
-            *["channel"] * self.split,
-            *(["start", "end"] if self.timeline else ["duration"]),
-            "label",
-            "score",
-        ]
-        return [
-            *own,
-            *(f"score_{label}" if label in (*own, "error") else label for label in self.labels),
-            "error",
-        ]
+        if self.timeline:
+            place, summary = ["start", "end", *["speaker", "text"] * self.spans], []
+        else:
+            place, summary = (
+                [*["speaker"] * self.spans, "duration"],
+                [f"seconds_{label}" for label in self._timed],
+            )
+            summary += STRONGEST * (self.split or self.spans)
+        own, last = ["file", *["channel"] * self.split, *place, "label", "score"], [*summary, "error"]
+        return [*own, *(f"score_{label}" if label in own + last else label for label in self.labels), *last]
 
-    def _row(self, file: str, channel: int | None, times: list[float], result: Prediction | Segment) -> str:
-        scores = (round(score, 6) for score in (result.score, *result.scores.values()))
-        return _csv_line([file, *[channel] * self.split, *times, result.label, *scores, ""])
+    def _line(self, cells: Iterable[Any]) -> str:
+        line = io.StringIO()
+        csv.writer(line, delimiter=self.separator, lineterminator="\n").writerow(
+            csv_cell(cell) if isinstance(cell, str) else cell for cell in cells
+        )
+        return line.getvalue()
+
+
+class TsvRows(CsvRows):
+    separator = "\t"
+
+
+def _verdict(result: Prediction | Summary | Segment) -> list[Any]:
+    return [result.label, *(round(score, 6) for score in (result.score, *result.scores.values()))]
 
 
 class TableRows(Rows):
-    """For reading. The file comes last, so that rows line up without waiting for the longest name."""
+    """For reading. Names and words come last, so that rows line up without waiting for the longest."""
+
+    @property
+    def needs_segments(self) -> bool:
+        return self.timeline
 
     def header(self) -> str:
-        return self._line("label", "score", "seconds", "then", "file")
+        return self._line("label", "score", "seconds", "runner-up", "time", "file" + " or line" * self.spans)
 
     def after_segments(self, file: str, outcome: Outcome) -> str:
-        return replace(self, timeline=False).outcome(file, outcome)
+        predictions = [] if isinstance(outcome, EmotoneError) else outcome
+        return "".join(
+            self._row(each, each.duration, "", self._place(file, each.channel)) for each in predictions
+        )
 
     def segment(self, file: str, channel: int | None, segment: Segment) -> str:
-        place = f"  {clock(segment.start)} - {clock(segment.end)}"
-        return self._row(segment, segment.end - segment.start, place, channel)
+        line = ": ".join(filter(None, (segment.speaker, segment.text)))
+        time = f"{clock(segment.start)} - {clock(segment.end)}"
+        return self._row(segment, segment.end - segment.start, time, self._place(line, channel))
 
     def _prediction(self, file: str, prediction: Prediction) -> str:
-        row = self._row(prediction, prediction.duration, file, prediction.channel)
-        return row + (self._segments(file, prediction) if self.timeline else "")
+        text = self.after_segments(file, [prediction]) + (
+            self._segments(file, prediction) if self.timeline else ""
+        )
+        if prediction.speakers:
+            return text + "".join(_in_words(f"{name}: ", part) for name, part in prediction.speakers.items())
+        is_long = prediction.duration > SUMMARISED_SECONDS and prediction.label != NO_VOICE
+        return text + (_in_words("", prediction) if is_long else "")
 
     def _failure(self, file: str, message: str) -> str:
         return ""  # standard error has it
 
-    def _row(self, result: Prediction | Segment, seconds: float, place: str, channel: int | None) -> str:
+    def _place(self, name: str, channel: int | None) -> str:
+        return f"{name} (channel {channel})".lstrip() if self.split else name
+
+    def _row(self, result: Prediction | Segment, seconds: float, time: str, place: str) -> str:
         score, label = max((score, label) for label, score in result.scores.items() if label != result.label)
         runner_up = f"{label} {score:.2f}" if score >= 0.005 else ""
-        place += f" (channel {channel})" if self.split else ""
-        return self._line(result.label, f"{result.score:.2f}", f"{seconds:.1f}", runner_up, place)
+        return self._line(result.label, f"{result.score:.2f}", f"{seconds:.1f}", runner_up, time, place)
 
-    def _line(self, label: str, score: str, seconds: str, runner_up: str, place: str) -> str:
-        width = max(map(len, self.labels))
-        return (
-            printable(f"{label:{width}}  {score:>5}  {seconds:>7}  {runner_up:{width + 5}}  {place}") + "\n"
-        )
+    def _line(self, label: str, score: str, seconds: str, runner_up: str, time: str, place: str) -> str:
+        width, time = max(map(len, self.labels)), f"{time:17}  " * self.timeline
+        line = f"{label:{width}}  {score:>5}  {seconds:>7}  {runner_up:{width + 5}}  {time}{place}"
+        return printable(line.rstrip(" ")) + "\n"
 
 
-FORMATS: dict[str, type[Rows]] = {"table": TableRows, "jsonl": JsonRows, "csv": CsvRows}
+def _in_words(lead: str, part: Prediction | Summary) -> str:
+    held = sorted(part.seconds.items(), key=lambda item: -item[1])
+    words = ", ".join(f"{label} {seconds:.1f} s" for label, seconds in held if seconds)
+    if top := part.strongest:
+        words += f"; strongest: {top.label} {top.score:.2f} at {clock(top.start)}"
+    return printable(f"  {lead}{words}") + "\n"
+
+
+FORMATS: dict[str, type[Rows]] = {"table": TableRows, "jsonl": JsonRows, "csv": CsvRows, "tsv": TsvRows}
 
 
 def clock(seconds: float) -> str:
@@ -142,11 +202,3 @@ def clock(seconds: float) -> str:
 
 def csv_cell(text: str) -> str:
     return spreadsheet_text(printable(text))
-
-
-def _csv_line(cells: Iterable[Any]) -> str:
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(
-        csv_cell(cell) if isinstance(cell, str) else cell for cell in cells
-    )
-    return line.getvalue()

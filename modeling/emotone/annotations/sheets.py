@@ -9,9 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import chardet
-
-from emotone.errors import EmotoneError, notify
+from emotone.errors import EmotoneError, needs_extra, notify
 
 Row = tuple[int, list[str]]
 Sheet = Iterator[Row]
@@ -30,22 +28,10 @@ MAX_LINE_LENGTH = 2**20
 def readings(file: Path) -> Iterator[Sheet]:
     """The ways to read a file: once for each separator, or for each visible sheet. The header decides."""
     suffix = file.suffix.lower()
-    try:
-        _check_size(file, file.stat().st_size)
-        if suffix == ".xlsx":
-            yield from _workbook(file)
-            return
-        content = file.read_bytes()
-        encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"]
-        text = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8-sig").read()
-    except OSError as error:
-        raise EmotoneError(f"{file}: {error.strerror}. Check the path and its permissions.") from error
-    except UnicodeError as error:
-        raise EmotoneError(
-            f"{file} is not text in a known encoding. Save it as CSV UTF-8, or as xlsx."
-        ) from error
-    if encoding and not (encoding.lower().startswith("utf") or text.isascii()):
-        notify(f"{file}: the text is read as {encoding}. If names look wrong, save it as CSV UTF-8.")
+    if suffix == ".xlsx":
+        yield from _workbook(file)
+        return
+    text = read_text(file)
     _check_rows(file, text.count("\n"))
     lines = text.split("\n")
     if max(map(len, lines)) > MAX_LINE_LENGTH:
@@ -56,6 +42,28 @@ def readings(file: Path) -> Iterator[Sheet]:
         yield _json_lines(file, lines)
     else:
         yield from (_separated(file, lines, separator) for separator in SEPARATORS)
+
+
+def read_text(file: Path) -> str:
+    import chardet  # most commands read no text, and need not wait for it
+
+    content = _read_bytes(file)
+    encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"]
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8-sig").read()
+    except UnicodeError as error:
+        raise EmotoneError(f"{file} is not text in a known encoding. Save it as UTF-8.") from error
+    if encoding and not (encoding.lower().startswith("utf") or text.isascii()):
+        notify(f"{file}: the text is read as {encoding}. If names look wrong, save it as UTF-8.")
+    return text
+
+
+def _read_bytes(file: Path) -> bytes:
+    try:
+        _check_size(file, file.stat().st_size)
+        return file.read_bytes()
+    except OSError as error:
+        raise EmotoneError(f"{file}: {error.strerror}. Check the path and its permissions.") from error
 
 
 def as_text(value: object) -> str:
@@ -104,13 +112,15 @@ def _json_lines(file: Path, lines: list[str]) -> Sheet:
 
 
 def _workbook(file: Path) -> Iterator[Sheet]:
-    from openpyxl import load_workbook
+    with needs_extra("train", f"Reading {file}"):
+        from openpyxl import load_workbook
 
+    content = _read_bytes(file)
     with _unless_damaged(file):
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _check_size(file, sum(member.file_size for member in archive.infolist()))
         with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-            book = load_workbook(io.BytesIO(file.read_bytes()), read_only=True, data_only=True)
+            book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     for sheet in book.worksheets:
         if sheet.sheet_state == "visible":
             sheet.reset_dimensions()  # some programs record a wrong size

@@ -21,6 +21,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from emotone.annotations.rows import CsvRows, Rows, csv_cell
+from emotone.annotations.span_sources import SpanSource
 from emotone.errors import EmotoneError
 from emotone.files import atomic, file_sha256
 from emotone.results import Outcome
@@ -47,6 +48,7 @@ class Entry:
     status: list[int] | None = None
     digest: str | None = None
     checksum: Checksum = field(default_factory=Checksum)
+    spans: str = ""  # their digest
 
     def describes(self, path: str, status: list[int] | None) -> bool:
         """Whether that file holds what was scored. It is read only if it has been touched or copied since."""
@@ -69,9 +71,9 @@ class Index:
             model = json.loads(lines.readline())
             for line in lines:
                 with suppress(ValueError, TypeError):
-                    name, path, status, digest, *checksum = json.loads(line)
+                    name, path, status, digest, rows, crc, spans = json.loads(line)
                     path = os.path.normpath(Path(self._home, path))
-                    entries.append(Entry(name, path, status, digest, Checksum(*checksum)))
+                    entries.append(Entry(name, path, status, digest, Checksum(rows, crc), spans))
         return (model if isinstance(model, dict) else None), entries
 
     def lines(self, model: dict[str, Any], entries: Iterable[Entry]) -> Iterable[bytes]:
@@ -84,7 +86,7 @@ class Index:
             with suppress(ValueError):  # on another of Windows's drives
                 path = os.path.relpath(path, self._home)
         cells = [entry.name, path, entry.status, entry.digest, entry.checksum.rows, entry.checksum.crc]
-        return json.dumps(cells).encode() + b"\n"
+        return json.dumps([*cells, entry.spans]).encode() + b"\n"
 
 
 class Places:
@@ -142,11 +144,13 @@ class Archive:
     `model` has the model's `name`, for messages, and its `identity`: whatever can change an answer.
     """
 
-    def __init__(self, path: Path, rows: Rows, model: dict[str, Any]) -> None:
+    def __init__(
+        self, path: Path, rows: Rows, model: dict[str, Any], spans: SpanSource | None = None
+    ) -> None:
         if path.exists() and not path.is_file():
             raise EmotoneError(f"{path} is a folder, a pipe or a device. Give --output a file's name.")
         path = path.resolve() if path.is_symlink() else path  # or a repair would replace the link
-        self._path, self._rows, self._model = path, rows, model
+        self._path, self._rows, self._model, self._spans = path, rows, model, spans
         self._index, self._is_csv = Index(path), isinstance(rows, CsvRows)
         self._waiting: dict[str, Entry] = {}
         self.replaced_rows = path.with_name(f"{path.name}.replaced")
@@ -189,6 +193,8 @@ class Archive:
         for key, (file, entry) in _match(files, entries, self._key).items():
             status, earlier = file_status(entry.path), entries.get(key)
             is_current = earlier is not None and key not in foreign and earlier.describes(entry.path, status)
+            spans = self._spans.digest(file) if self._spans else ""
+            is_current = is_current and earlier is not None and earlier.spans == spans
             has_gone = not os.access(entry.path, os.R_OK)
             if key in finished and (has_gone or (is_current and entry.checksum == found[key])):
                 entries[key] = entry
@@ -197,7 +203,7 @@ class Archive:
                 continue
             if key in finished and not is_current:
                 outdated.add(key)
-            self._waiting[file] = Entry(entry.name, entry.path, status)
+            self._waiting[file] = Entry(entry.name, entry.path, status, spans=spans)
         if unexplained := foreign - outdated:
             raise EmotoneError(
                 f"{self._path}: the rows for {min(unexplained)} were edited or come from elsewhere, so their "
@@ -239,8 +245,9 @@ class Archive:
             )
         if model.get("identity") != self._model["identity"]:
             raise EmotoneError(
-                f"{self._path} holds the results of other weights or another precision: those of "
-                f"{model.get('name')} when it was written. Choose another --output, or give that model."
+                f"{self._path} holds the results of other weights, another precision or other options: "
+                f"those of {model.get('name')} when it was written. Choose another --output, or give that "
+                "model, with the same --baseline and --min-score."
             )
 
     def _lines_of(self, files: set[str], with_header: bool = True) -> Iterator[bytes]:
@@ -289,8 +296,8 @@ class Archive:
                     ) from error
 
     def _parse(self, line: bytes) -> dict[str, Any]:
-        if self._is_csv:
-            cells = next(csv.reader([line.decode()]))
+        if isinstance(self._rows, CsvRows):
+            cells = next(csv.reader([line.decode()], delimiter=self._rows.separator))
             return {"file": cells[0], "error": cells[-1]}
         _require(line.startswith(JSON_START))
         row: dict[str, Any] = json.loads(line)

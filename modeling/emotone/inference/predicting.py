@@ -1,28 +1,28 @@
-"""From recordings to predictions: the first window of voice as one clip, and the rest piece by piece."""
+"""From recordings to predictions, one at a time or many on several threads."""
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, TypeVar
 
-import numpy as np
-
+from emotone.annotations.spans import Span
 from emotone.audio import SAMPLING_RATE, Recording, Waveform
-from emotone.errors import EmotoneError
+from emotone.errors import EmotoneError, naming
+from emotone.inference.baseline import Judges
 from emotone.inference.crosstalk import Marked, mark_crosstalk
 from emotone.inference.engines import Scores
-from emotone.inference.pieces import Cutter, Piece, PieceSelection, is_sure
-from emotone.inference.scoring import WINDOW, Scorer, is_voice
+from emotone.inference.scoring import Scorer
 from emotone.inference.threads import map_in_order, read_ahead
-from emotone.inference.timeline import Timeline
-from emotone.inference.voice import Mask
-from emotone.results import Outcome, Prediction, Segment, Vector, name_scores
+from emotone.inference.track import Track, conclude_together
+from emotone.inference.turns import predict_spans
+from emotone.results import Outcome, Prediction, Segment
 
 Channels = Literal["mix", "split"]
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -36,176 +36,100 @@ class Job:
     reread: bool = False  # for a late timeline, read a file again instead of keeping its samples
     on_block: Callable[[Recording], None] | None = None
     on_segment: Callable[[int | None, Segment], None] | None = None
+    judges: Judges | None = None  # without them, baselines are learned
+    spans_of: Callable[[Recording], Sequence[Span]] | None = None
 
     def __post_init__(self) -> None:
         if self.channels not in ("mix", "split"):
             raise EmotoneError(f"channels is {self.channels!r}. Use 'mix' or 'split'.")
 
 
-class Window:
-    """The first 15 s of a recording's voice, which the model hears as one clip."""
-
-    def __init__(self) -> None:
-        self.parts: list[Waveform] = []
-        self.length, self.energy, self._plain_frames = 0, 0.0, 0
-
-    @property
-    def sure(self) -> bool:
-        return is_sure(self._plain_frames, self.length)
-
-    def add(self, piece: Piece) -> int:
-        """Take what fits of a piece, and say how many of its samples are left over."""
-        assert piece.samples is not None
-        if fits := min(len(piece.samples), WINDOW - self.length):
-            self.parts.append(piece.samples[:fits])
-            self.length += fits
-            self.energy = max(self.energy, piece.energy)
-            self._plain_frames += piece.plain_frames * fits // len(piece.samples)
-        return len(piece.samples) - fits
-
-    def clip(self) -> Waveform:
-        """With no voice, one sample of silence: a prediction still needs an embedding."""
-        return np.concatenate(self.parts or [np.zeros(1, np.float32)])
-
-
-class Tally(NamedTuple):
-    """What the model takes for a voice, with each score times its length, and its strongest rival."""
-
-    length: int = 0
-    probabilities: Vector | float = 0.0
-    embedding: Vector | float = 0.0
-    energy: float = 0.0
-    rival: float = 0.0
-
-    def plus(self, scored: Scores, length: int, energy: float) -> "Tally":
-        if not is_voice(scored):
-            return self._replace(rival=max(self.rival, energy))
-        return Tally(
-            self.length + length,
-            self.probabilities + length * scored.probabilities.astype(np.float64),
-            self.embedding + length * scored.embedding.astype(np.float64),
-            max(self.energy, energy),
-            self.rival,
-        )
-
-    def mean(self) -> Scores:
-        embedding = np.divide(self.embedding, self.length).astype(np.float32)
-        return Scores(np.divide(self.probabilities, self.length), embedding)
-
-
-class Track:
-    """One channel of a recording. Its pieces are scored once they outgrow the window, or for a timeline."""
-
-    def __init__(self, job: Job, channel: int | None) -> None:
-        self.job, self.channel = job, channel
-        self.window, self._selection = Window(), PieceSelection()
-        self._cutter, self._timeline, self._tally = (
-            Cutter(job.scorer.sensitivity),
-            Timeline(job.scorer),
-            Tally(),
-        )
-        self._length = 0
-        self._held: list[tuple[Waveform, Mask | None]] = []
-        self._unscored: list[Piece] = []
-        self._segments: list[Segment] = []
-        self._scores_pieces = job.timeline
-
-    def feed(self, samples: Waveform, muted: Mask | None) -> None:
-        self._length += len(samples)
-        self._held.append((samples, muted))
-        if self.job.timeline or self._length > WINDOW:  # the voice of a clip is found faster in one pass
-            self._advance(last=False)
-
-    def finish(self) -> None:
-        self._advance(last=True)
-
-    def prediction(self, recording: Recording, scored: Scores) -> Prediction:
-        """`scored` is the model's answer for the window."""
-        tally = self._tally.plus(scored, self.window.length, self.window.energy)
-        if tally.length and self._selection.stands_out(tally.energy, tally.rival):
-            scored = tally.mean()
-        elif is_voice(scored) or not self.window.length:
-            scored = Scores(self.job.scorer.silence, scored.embedding)
-        label, score, scores = name_scores(self.job.scorer.labels, scored.probabilities)
-        segments = self._segments if self._scores_pieces else self._later_timeline(recording)
-        duration = self._length / SAMPLING_RATE
-        return Prediction(
-            label, score, scores, duration, self.channel, recording.path, scored.embedding, segments
-        )
-
-    def _advance(self, last: bool) -> None:
-        held, self._held = self._held, []
-        masks = [muted for _, muted in held if muted is not None]
-        samples = np.concatenate([np.zeros(0, np.float32), *(samples for samples, _ in held)])
-        pieces = self._cutter.feed(samples, np.concatenate(masks) if masks else None, last)
-        left_over = [0] * len(self._unscored)
-        for piece in pieces:
-            restarts, counted = self._selection.add(piece)
-            if restarts:
-                self.window, self._tally, left_over = Window(), Tally(), [0] * len(left_over)
-            overflows = [self.window.add(each) for each in counted]
-            left_over.append(overflows[-1] if counted else 0)
-        self._unscored += pieces
-        self._scores_pieces |= any(left_over)
-        if not self._scores_pieces:
-            return
-        pieces, self._unscored = self._unscored, []
-        scores = self._timeline.score(pieces)
-        for piece, scored, length in zip(pieces, scores, left_over, strict=True):
-            if length:
-                self._tally = self._tally.plus(scored, length, piece.energy)
-        for segment in self._timeline.extend(pieces, scores, last):
-            self._segments.append(segment)
-            if self.job.on_segment and self.job.timeline:
-                self.job.on_segment(self.channel, segment)
-
-    def _later_timeline(self, recording: Recording) -> Callable[[], list[Segment]]:
-        timeline, pieces, channel = self._timeline, self._unscored, self.channel
-        if self.job.reread and recording.path and not (recording.is_pipe or any(recording.excerpt)):
-            file = Path(recording.path).absolute()
-            job, version = Job(self.job.scorer, self.job.channels, timeline=True), _version(file)
-            return lambda: _reread_segments(job, file, version, channel)
-        return lambda: copy(timeline).extend(pieces, timeline.score(pieces), last=True)
-
-
 def predict_together(job: Job, recordings: Sequence[Recording]) -> list[Outcome]:
     """Read each recording, then give the engine all their windows at once."""
-    read = [_read(job, recording) for recording in recordings]
-    windows = [track.window for tracks in read if isinstance(tracks, list) for track in tracks]
-    scores = iter(job.scorer([window.clip() for window in windows], [window.sure for window in windows]))
+    judges = job.judges or Judges(job.scorer.labels)
+    if job.spans_of:
+        return [_with_spans(job, judges, job.spans_of, recording) for recording in recordings]
+    read = [_read(job, judges, recording) for recording in recordings]
+    tracks = [track for found in read if isinstance(found, dict) for track in found.values()]
+    scores = iter(conclude_together(job.scorer, tracks))
     return [
-        [track.prediction(recording, next(scores)) for track in tracks]
-        if isinstance(tracks, list)
-        else tracks
-        for recording, tracks in zip(recordings, read, strict=True)
+        [_prediction(job, recording, channel, track, next(scores)) for channel, track in found.items()]
+        if isinstance(found, dict)
+        else found
+        for recording, found in zip(recordings, read, strict=True)
     ]
 
 
-def _read(job: Job, recording: Recording) -> list[Track] | EmotoneError:
-    tracks: list[Track] = []
+def _with_spans(
+    job: Job, judges: Judges, spans_of: Callable[[Recording], Sequence[Span]], recording: Recording
+) -> Outcome:
+    def read(channels: Sequence[int | None] | None) -> Iterator[list[Waveform]]:
+        return _watched(job, recording, recording.blocks(channels))
+
     try:
-        for block in _blocks(job, recording):
-            tracks = tracks or [
-                Track(job, recording.excerpt.channel or (i + 1 if job.channels == "split" else None))
-                for i in range(len(block))
-            ]
-            for track, (samples, muted) in zip(tracks, block, strict=True):
+        return predict_spans(
+            job.scorer, judges, recording, read, spans_of(recording), job.channels == "split"
+        )
+    except EmotoneError as error:
+        return error
+
+
+def _read(job: Job, judges: Judges, recording: Recording) -> dict[int | None, Track] | EmotoneError:
+    split = job.channels == "split"
+    tracks: dict[int | None, Track] = {}
+    try:
+        for block in _watched(
+            job, recording, mark_crosstalk(recording.blocks(None)) if split else _mixed(recording)
+        ):
+            if not tracks:
+                channels = [
+                    recording.excerpt.channel or (i + 1 if split else None) for i in range(len(block))
+                ]
+                with naming(recording.name):
+                    judges.check_used(channels)
+                for channel in channels:
+                    on_segment = partial(job.on_segment, channel) if job.on_segment and job.timeline else None
+                    tracks[channel] = Track(job.scorer, judges.of(channel=channel), on_segment)
+            for track, (samples, muted) in zip(tracks.values(), block, strict=True):
                 track.feed(samples, muted)
-            if job.on_block:
-                job.on_block(recording)
-        for track in tracks:
+        for track in tracks.values():
             track.finish()
     except EmotoneError as error:
         return error
     return tracks
 
 
-def _blocks(job: Job, recording: Recording) -> Iterator[Marked]:
-    blocks = mark_crosstalk(recording.blocks(None)) if job.channels == "split" else _mixed(recording)
-    for count, block in enumerate(blocks):
+def _prediction(
+    job: Job, recording: Recording, channel: int | None, track: Track, scored: Scores
+) -> Prediction:
+    segments = track.timeline()
+    if callable(segments) and job.timeline:
+        segments = segments()
+    elif (
+        callable(segments)
+        and job.reread
+        and recording.path
+        and not (recording.is_pipe or any(recording.excerpt))
+    ):
+        file, again = Path(recording.path).absolute(), Job(job.scorer, job.channels, True, judges=job.judges)
+        segments = partial(_reread_segments, again, file, _version(file), channel)
+    named, duration = job.scorer.name(scored.probabilities), track.length / SAMPLING_RATE
+    return Prediction(*named, duration, channel, recording.path, scored.embedding, segments)
+
+
+def _watched(job: Job, recording: Recording, blocks: Iterator[Item]) -> Iterator[Item]:
+    """Report each block once it has been used, and decode a long file on another thread."""
+
+    def timely() -> Iterator[Item]:
+        yield from islice(blocks, 3)  # a short clip is not worth a thread
+        if (following := next(blocks, None)) is not None:
+            yield following
+            yield from read_ahead(blocks) if job.read_ahead and not recording.is_pipe else blocks
+
+    for block in timely():
         yield block
-        if job.read_ahead and count == 2 and not recording.is_pipe:  # a short clip is not worth a thread
-            yield from read_ahead(blocks)
+        if job.on_block:
+            job.on_block(recording)
 
 
 def _mixed(recording: Recording) -> Iterator[Marked]:

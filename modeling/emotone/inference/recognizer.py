@@ -1,31 +1,43 @@
 """The interface for applications."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence, Sized
+import os
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
+from emotone.annotations.span_sources import Spans, SpanSource
 from emotone.audio import AudioInput, Recording
 from emotone.audio.inputs import several
+from emotone.audio.raw import Encoding
 from emotone.checkpoint import (
     DEFAULT_MODEL,
     DEFAULT_SENSITIVITY,
     ModelName,
     bundled_names,
     checkpoint_path,
+    graph_metadata,
     read_config,
 )
-from emotone.errors import EmotoneError
+from emotone.errors import EmotoneError, naming, some
+from emotone.inference.baseline import Baseline, Baselines, Judges, listed, log_odds
 from emotone.inference.engines import open_onnx, open_torch
 from emotone.inference.predicting import Channels, Job, predict_all, predict_together, unwrap
 from emotone.inference.scoring import Scorer
-from emotone.inference.streams import Encoding, Stream
+from emotone.inference.streams import Stream
 from emotone.inference.threads import available_cores
-from emotone.results import Outcome, Segment, Vector
+from emotone.labels import NEUTRAL, NO_VOICE
+from emotone.results import Outcome, Prediction, Segment, Vector
 
+OneRecording = (
+    str | os.PathLike[str] | bytes | IO[bytes] | NDArray[Any] | Mapping[str, Any] | tuple[int, NDArray[Any]]
+)
+SHORTEST_BASELINE = 1.0  # seconds of voice
 MAX_DEFAULT_THREADS = 4  # decoding holds Python's lock for part of its time, so more gain little
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 256
 # Threads that take several recordings at a turn wait less for each other, while enough turns remain to share.
@@ -37,11 +49,12 @@ class Recognizer:
 
     Args:
         model: a bundled name, a checkpoint's folder or a Hub id.
-        threads: the most cores that one call uses. For a model on torch this sets torch's own count.
+        threads: the most cores that one call uses.
         device: `"cpu"`, or a torch device such as `"cuda"`.
         int8: run the hybrid's backbones with 8-bit weights. The small models would gain nothing, and stay.
         bfloat16: run a model on torch in bfloat16, which GPUs and some processors do much faster.
         labels: the emotions to choose between. `no_voice` is always among them.
+        min_score: an emotion with a lower probability than this is labelled `unsure`.
     """
 
     def __init__(
@@ -53,6 +66,7 @@ class Recognizer:
         int8: bool = False,
         bfloat16: bool = False,
         labels: Sequence[str] | str | None = None,
+        min_score: float = 0,
     ) -> None:
         if threads is not None and threads < 1:
             raise EmotoneError(f"threads is {threads}. Give 1 or more.")
@@ -62,9 +76,14 @@ class Recognizer:
         # A worker may start in another folder, or on another machine, where only a name means the same.
         is_folder = model not in bundled_names() and Path(model).is_dir()
         same_model = Path(model).absolute() if is_folder else model
-        self._reopen = partial(
-            Recognizer, same_model, threads, device=device, int8=int8, bfloat16=bfloat16, labels=labels
-        )
+        options = {
+            "device": device,
+            "int8": int8,
+            "bfloat16": bfloat16,
+            "labels": labels,
+            "min_score": min_score,
+        }
+        self._reopen = partial(Recognizer, same_model, threads, **options)  # type: ignore[arg-type]
         config, cores, device = read_config(self.folder), available_cores(), str(device)
         self._threads = min(threads or MAX_DEFAULT_THREADS, cores)
         self._batch_size = 1
@@ -76,23 +95,108 @@ class Recognizer:
         # What came of `int8` and `bfloat16`, which an ONNX graph and some processors do without.
         self.precision: str = getattr(engine, "precision", "float32")
         sensitivity = config.get("voice_sensitivity", DEFAULT_SENSITIVITY)
-        self.scorer = Scorer(engine, config["labels"], bool(config.get("trim_silence")), labels, sensitivity)
+        scorer = partial(Scorer, engine, config["labels"], bool(config.get("trim_silence")))
+        self.scorer, self._every_label = scorer(labels, sensitivity, min_score), scorer(None, sensitivity)
+        self._learned = Judges(self.scorer.labels)
 
     @property
     def labels(self) -> list[str]:
         return list(self.scorer.labels)
 
-    def predict(self, inputs: Any, sampling_rate: int | None = None, *, channels: Channels = "mix") -> Any:
-        """A `Prediction` for a path, bytes, an array or a `datasets` row; a list for a list or a folder.
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """The weights' hash and the checkpoint's settings: whatever in it can change an answer."""
+        return graph_metadata(self.folder)
 
-        A bare array needs `sampling_rate`. With `channels="split"`, each recording gives a list with one
-        prediction for each channel. A bad recording raises `EmotoneError`; `predict_each` goes on past it.
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        inputs: OneRecording,
+        sampling_rate: int | None = None,
+        *,
+        channels: Literal["mix"] = "mix",
+        spans: Spans | None = None,
+        baseline: Baselines = None,
+    ) -> Prediction: ...
+
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        inputs: OneRecording,
+        sampling_rate: int | None = None,
+        *,
+        channels: Literal["split"],
+        spans: Spans | None = None,
+        baseline: Baselines = None,
+    ) -> list[Prediction]: ...
+
+    @overload
+    def predict(
+        self,
+        inputs: Iterable[AudioInput],
+        sampling_rate: int | None = None,
+        *,
+        channels: Literal["mix"] = "mix",
+        spans: Spans | None = None,
+        baseline: Baselines = None,
+    ) -> list[Prediction]: ...
+
+    @overload
+    def predict(
+        self,
+        inputs: Iterable[AudioInput],
+        sampling_rate: int | None = None,
+        *,
+        channels: Literal["split"],
+        spans: Spans | None = None,
+        baseline: Baselines = None,
+    ) -> list[list[Prediction]]: ...
+
+    @overload
+    def predict(
+        self,
+        inputs: AudioInput,
+        sampling_rate: int | None = None,
+        *,
+        channels: Channels,
+        spans: Spans | None = None,
+        baseline: Baselines = None,
+    ) -> Any: ...
+
+    def predict(
+        self,
+        inputs: AudioInput,
+        sampling_rate: int | None = None,
+        *,
+        channels: Channels = "mix",
+        spans: Spans | None = None,
+        baseline: Baselines = None,
+    ) -> Any:
+        """Tell the emotion in one recording or several.
+
+        Args:
+            inputs: a path, bytes, an open file, an array, `(rate, array)` or a `datasets` row; or a list,
+                a dataset or a folder of those.
+            sampling_rate: the rate of a bare array, which has none of its own.
+            channels: `"split"` scores each channel on its own.
+            spans: the lines or turns to score: a file of them, a folder with one for each recording, or a
+                list of `(start, end)` or of dictionaries with `start`, `end`, `speaker` and `text`.
+            baseline: a result of `baseline`, or a dictionary of them by speaker or channel. By default each
+                speaker's is learned as the recording goes on; `False` uses none.
+
+        Returns:
+            A `Prediction`, or a list of them for several recordings or a folder. With `channels="split"`
+            each is itself a list, with one for each channel.
+
+        Raises:
+            EmotoneError: at the first bad recording. `predict_each` goes on past it.
         """
         if (sources := several(inputs)) is None:
-            job = Job(self.scorer, channels, read_ahead=self._threads > 1)
+            job = self._job(channels, spans, baseline, several=False)
             found = unwrap(predict_together(job, [Recording(inputs, sampling_rate)])[0])
             return found if channels == "split" else found[0]
-        with closing(self.predict_each(sources, sampling_rate, channels=channels)) as outcomes:
+        each = self.predict_each(sources, sampling_rate, channels=channels, spans=spans, baseline=baseline)
+        with closing(each) as outcomes:
             return [found if channels == "split" else found[0] for found in map(unwrap, outcomes)]
 
     def predict_each(
@@ -101,40 +205,111 @@ class Recognizer:
         sampling_rate: int | None = None,
         *,
         channels: Channels = "mix",
+        spans: Spans | None = None,
+        baseline: Baselines = None,
         timeline: bool = False,
         on_block: Callable[[Recording], None] | None = None,
         on_segment: Callable[[int | None, Segment], None] | None = None,
     ) -> Generator[Outcome, None, None]:
-        """For each recording in turn, its predictions (one, or one a channel) or its `EmotoneError`.
+        """Like `predict`, for a collection of any size. The arguments that they share mean the same.
 
-        `timeline` makes the segments in the same pass, and calls `on_segment(channel, segment)` as each is
-        final. `on_block(recording)` is called as reading advances. Both may be called from other threads.
+        Args:
+            timeline: make the segments in the same pass, instead of when they are first asked for.
+            on_block: called with a recording as its reading advances, perhaps from another thread.
+            on_segment: with `timeline`, called likewise with the channel and each segment once it is final.
+
+        Yields:
+            For each recording in turn, a list of its predictions (one, or one for each channel), or the
+            `EmotoneError` that says why it has none.
         """
-        if (listed := several(sources)) is None:
-            listed = [sources]
-        job = Job(
-            self.scorer,
-            channels,
-            timeline,
-            read_ahead=self._threads > 1,
-            on_block=on_block,
-            on_segment=on_segment,
-        )
-        count = len(listed) if isinstance(listed, Sized) else 0
+        if (given := several(sources)) is None:
+            given = [sources]
+        count = len(given) if isinstance(given, Sized) else 0
+        job = self._job(channels, spans, baseline, several=count != 1)
+        job = replace(job, timeline=timeline, on_block=on_block, on_segment=on_segment)
         batch_size = max(self._batch_size, min(count // (TURNS * self._threads), LONGEST_TURN))
-        recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(listed))
+        recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(given))
         return predict_all(job, recordings, batch_size, 1 if count == 1 else self._threads)
 
-    def embed(self, inputs: Any, sampling_rate: int | None = None) -> Vector:
-        """The vector that the classifier reads: `(width,)`, or `(recordings, width)` for a list."""
+    def embed(self, inputs: OneRecording | Iterable[AudioInput], sampling_rate: int | None = None) -> Vector:
+        """The vector that the classifier reads, for what `predict` takes.
+
+        Returns:
+            An array shaped `(width,)`, or `(recordings, width)` for several.
+        """
         if (sources := several(inputs)) is None:
-            return np.asarray(self.predict(inputs, sampling_rate).embedding)
+            return np.asarray(self.predict(inputs, sampling_rate, channels="mix").embedding)  # type: ignore[union-attr]
         with closing(self.predict_each(sources, sampling_rate)) as outcomes:
             return np.array([unwrap(outcome)[0].embedding for outcome in outcomes])
 
-    def stream(self, sampling_rate: int, encoding: Encoding = "pcm16") -> Stream:
-        """A stream for one connection. `encoding` says how to read chunks that are bytes."""
-        return Stream(self.scorer, sampling_rate, encoding)
+    def baseline(
+        self, inputs: OneRecording | Iterable[AudioInput], sampling_rate: int | None = None
+    ) -> Baseline:
+        """Measure one speaker's ordinary voice, to judge the rest of their speech against.
+
+        Args:
+            inputs: recordings of that speaker in no particular mood, as `predict` takes them. Ten seconds
+                are enough, and they are best made with the same microphone in the same room.
+            sampling_rate: the rate of bare arrays.
+
+        Returns:
+            A small dictionary for `baseline=`, which can be stored as JSON. It suits this model alone.
+        """
+        labels = self._every_label.labels
+        if NEUTRAL not in labels:
+            raise EmotoneError(f"This model has no label {NEUTRAL}, so it takes no baseline. Leave it out.")
+        sources = [inputs] if (given := several(inputs)) is None else given
+        recordings = [Recording(source, sampling_rate, number) for number, source in enumerate(sources)]
+        job = Job(self._every_label, timeline=True, judges=Judges(labels, False))
+        found = [unwrap(outcome)[0] for outcome in predict_all(job, recordings, self._batch_size, 1)]
+        seconds = [(each.duration - each.seconds[NO_VOICE]) * (each.label != NO_VOICE) for each in found]
+        if sum(seconds) < SHORTEST_BASELINE:
+            raise EmotoneError(
+                f"{some([each.name for each in recordings]) or 'The list'}: there is {sum(seconds):.1f} s of "
+                "voice, too little for a baseline. Give five to ten seconds of ordinary speech."
+            )
+        odds = log_odds(np.array([list(each.scores.values()) for each in found]), labels.index(NEUTRAL))
+        mean = np.average(odds, axis=0, weights=seconds).round(4).tolist()
+        return {
+            "weights_sha256": self.identity["weights_sha256"],
+            "seconds": round(sum(seconds), 2),
+            "log_odds": dict(zip(labels, mean, strict=False)),
+        }
+
+    def stream(
+        self, sampling_rate: int, encoding: Encoding = "pcm16", *, baseline: Baselines = None
+    ) -> Stream:
+        """Start scoring one connection's live audio.
+
+        Args:
+            sampling_rate: the rate of the chunks, in hertz.
+            encoding: how to read chunks that are bytes: `"pcm16"`, `"mulaw"` or `"alaw"`.
+            baseline: as for `predict`, for one speaker.
+
+        Returns:
+            A `Stream`, whose `feed` and `flush` give segments.
+        """
+        judges = self._judges(baseline)
+        with naming("The stream"):
+            judges.check_used([])
+        return Stream(self.scorer, sampling_rate, encoding, judges.of())
+
+    def _job(self, channels: Channels, spans: Spans | None, baseline: Baselines, several: bool) -> Job:
+        source = spans if spans is None or isinstance(spans, SpanSource) else SpanSource(spans, several)
+        return Job(
+            self.scorer,
+            channels,
+            read_ahead=self._threads > 1,
+            judges=self._judges(baseline),
+            spans_of=(lambda recording: source.of(recording.path)) if source else None,
+        )
+
+    def _judges(self, baselines: Baselines) -> Judges:
+        if any(
+            each["weights_sha256"] != self.identity["weights_sha256"] for each in listed(baselines).values()
+        ):
+            raise EmotoneError("The baseline was made with another model. Make it again with this one.")
+        return self._learned if baselines is None else Judges(self.scorer.labels, baselines)
 
     def __reduce__(self) -> tuple[Callable[[], "Recognizer"], tuple[()]]:
         # A session cannot be pickled, so a worker process opens the model again.

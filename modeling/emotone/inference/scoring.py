@@ -8,7 +8,7 @@ from emotone.audio import SAMPLING_RATE, Waveform, trim_silence
 from emotone.checkpoint import DEFAULT_SENSITIVITY
 from emotone.errors import EmotoneError
 from emotone.inference.engines import Engine, Scores
-from emotone.labels import NO_VOICE
+from emotone.labels import NO_VOICE, UNSURE, shared_name
 from emotone.results import Vector
 
 WINDOW = 15 * SAMPLING_RATE
@@ -25,8 +25,11 @@ class Scorer:
         trims: bool,
         chosen: Sequence[str] | str | None = None,
         sensitivity: float = DEFAULT_SENSITIVITY,
+        min_score: float = 0,
     ) -> None:
-        self.engine, self.trims, self.sensitivity = engine, trims, sensitivity
+        if not 0 <= min_score <= 1:
+            raise EmotoneError(f"min_score is {min_score}. Give a probability from 0 to 1, such as 0.6.")
+        self.engine, self.trims, self.sensitivity, self.min_score = engine, trims, sensitivity, min_score
         if trims:  # so that a missing Silero stops the loading, and is not blamed on a recording
             trim_silence(np.ones(1, np.float32))
         emotions = [label for label in labels if label != NO_VOICE]
@@ -51,6 +54,13 @@ class Scorer:
             return results
         return [Scores(self._restrict(probabilities), embedding) for probabilities, embedding in results]
 
+    def name(self, probabilities: Vector) -> tuple[str, float, dict[str, float]]:
+        """The likeliest label, its probability, and every label's."""
+        scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
+        label = self.labels[int(probabilities.argmax())]
+        is_weak = label != NO_VOICE and scores[label] < self.min_score
+        return UNSURE if is_weak else label, scores[label], scores
+
     def _restrict(self, probabilities: Vector) -> Vector:
         no_voice = float(probabilities[-1]) if self._has_no_voice else 0.0
         kept = probabilities[self._columns].astype(np.float64) + 1e-300
@@ -71,8 +81,14 @@ def _as_voice(scored: Scores) -> Scores:
 
 def _choose(chosen: Sequence[str] | str, emotions: list[str]) -> list[str]:
     names = {name.strip() for name in chosen.split(",")} if isinstance(chosen, str) else set(chosen)
-    # Training lowers the case of a spreadsheet's labels.
-    names = {name if name in emotions else name.lower() for name in names} - {NO_VOICE, ""}
+    by_meaning = {shared_name(label): label for label in emotions} | {
+        label.lower(): label for label in emotions
+    }
+    names = {
+        name if name in emotions else by_meaning.get(name.lower(), by_meaning.get(shared_name(name), name))
+        for name in names
+        if name.lower() not in (NO_VOICE, "")
+    }
     if not names or not names <= set(emotions):
         unknown = ", ".join(repr(name) for name in sorted(names - set(emotions)))
         cause = f"The model does not say {unknown}" if unknown else "No emotion was named"

@@ -1,18 +1,19 @@
 """Live audio, fed in chunks."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from emotone.audio import Waveform
+from emotone.audio.raw import Encoding, check_encoding, expand
 from emotone.audio.samples import BLOCK_SECONDS, Downmix, Resampler, channels_first, checked_rate, to_float
 from emotone.errors import EmotoneError
+from emotone.inference.baseline import Judge
 from emotone.inference.pieces import Cutter
 from emotone.inference.scoring import Scorer
 from emotone.inference.timeline import Timeline
 from emotone.results import Segment
 
-Encoding = Literal["pcm16", "mulaw"]
 UPDATE_SECONDS = 0.5
 
 
@@ -23,12 +24,11 @@ class Stream:
     provisional ones (`final=False`) for the time since, which replace those that it gave before.
     """
 
-    def __init__(self, scorer: Scorer, sampling_rate: int, encoding: Encoding) -> None:
-        if encoding not in ("pcm16", "mulaw"):
-            raise EmotoneError(f"The encoding {encoding!r} is not known. Use 'pcm16' or 'mulaw'.")
+    def __init__(self, scorer: Scorer, sampling_rate: int, encoding: Encoding, judge: Judge) -> None:
+        check_encoding(encoding)
         self._scorer, self._rate, self._encoding = scorer, checked_rate(sampling_rate), encoding
         self._position = 0
-        self._restart()
+        self._restart(judge)
 
     def feed(self, chunk: Any) -> list[Segment]:
         """Take an array of samples, or raw mono bytes in the stream's encoding. Any length will do."""
@@ -46,14 +46,12 @@ class Stream:
     def flush(self) -> list[Segment]:
         """Finish the audio so far, and drop half a sample. The stream can be fed again; its clock runs on."""
         segments = self._advance(last=True)
-        self._restart()
+        self._restart(self._timeline.judge)
         return segments
 
-    def _restart(self) -> None:
-        self._cutter, self._timeline = (
-            Cutter(self._scorer.sensitivity, self._position),
-            Timeline(self._scorer),
-        )
+    def _restart(self, judge: Judge) -> None:
+        self._cutter = Cutter(self._scorer.sensitivity, self._position)
+        self._timeline = Timeline(self._scorer, judge)
         self._odd_byte = b""
         self._resample, self._downmix = Resampler(self._rate), Downmix()
         self._waiting: list[Waveform] = []
@@ -70,7 +68,7 @@ class Stream:
             block = self._resample(samples[start : start + step], ends)
             self._position += len(block)
             pieces = self._cutter.feed(block, last=ends)
-            segments += self._timeline.extend(pieces, self._timeline.score(pieces), ends)
+            segments += self._timeline.advance(pieces, ends)[0]
         return segments
 
     def _mix(self, chunk: Any) -> Waveform:
@@ -88,16 +86,8 @@ class Stream:
         return self._downmix(to_float(channels_first(chunk, self._layout[0])))
 
     def _decode(self, data: bytes) -> Waveform:
-        if self._encoding == "mulaw":
-            return to_float(_expand_mu_law(np.frombuffer(data, np.uint8)))
+        if self._encoding != "pcm16":
+            return to_float(expand(data, self._encoding))
         data = self._odd_byte + data
         self._odd_byte = data[len(data) // 2 * 2 :]
         return to_float(np.frombuffer(data, "<i2", count=len(data) // 2))
-
-
-def _expand_mu_law(codes: np.ndarray) -> np.ndarray:
-    """G.711: each inverted byte holds a sign, three bits of exponent and four of mantissa."""
-    bits = (~codes).astype(np.int16)
-    magnitude = ((((bits & 0x0F) << 3) + 0x84) << ((bits >> 4) & 7)) - 0x84
-    samples: np.ndarray = np.where(bits & 0x80, -magnitude, magnitude)
-    return samples

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from emotone.audio import SAMPLING_RATE
+from emotone.inference.baseline import Judge
 from emotone.inference.engines import Scores
 from emotone.inference.pieces import Piece
-from emotone.inference.scoring import Scorer
-from emotone.results import Segment, Vector, name_scores
+from emotone.inference.scoring import Scorer, is_voice
+from emotone.results import Segment, Vector
 
 # Within one run of speech, a new label must beat the present one by this much. That stops flicker.
 SWITCH_MARGIN = 0.1
@@ -28,21 +29,15 @@ class OpenSegment(NamedTuple):
 class Timeline:
     """Takes pieces in order, and gives each segment once it is final. Its memory does not grow."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+    def __init__(self, scorer: Scorer, judge: Judge) -> None:
+        self._scorer, self.judge = scorer, judge
         self._open: OpenSegment | None = None
         self._closed_label: int | None = None
         self._foreseen: list[tuple[Piece, Scores]] = []
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scores]:
-        """A piece that has ended stays provisional for a few updates, and need not be scored in each."""
-        known = [self._known(piece) for piece in pieces]
-        new = [piece for piece, scored in zip(pieces, known, strict=True) if not scored]
-        voices = [piece.samples for piece in new if piece.samples is not None]
-        fresh = iter(self._scorer(voices, [piece.sure for piece in new]))
-        return [scored or next(fresh) for scored in known]
-
-    def extend(self, pieces: Sequence[Piece], scores: Sequence[Scores], last: bool) -> list[Segment]:
+    def advance(self, pieces: Sequence[Piece], last: bool) -> tuple[list[Segment], list[Scores]]:
+        """The segments that these pieces make final, and each piece's scores against the baseline."""
+        scores = list(map(self._judged, pieces, self._score(pieces)))
         closed = [
             self._extend(piece, scored.probabilities.astype(np.float64))
             for piece, scored in zip(pieces, scores, strict=True)
@@ -50,13 +45,31 @@ class Timeline:
         if last:
             closed.append(self._open)
             self._open = None
-        return [self._segment(segment) for segment in closed if segment is not None]
+        return [self._segment(segment) for segment in closed if segment is not None], scores
 
     def provisional(self, pieces: Sequence[Piece]) -> list[Segment]:
         """The segments that would follow if these pieces were the last."""
-        scores = self.score(pieces)
+        self.foresee(pieces, self._score(pieces))
+        return [replace(segment, final=False) for segment in copy(self).advance(pieces, last=True)[0]]
+
+    def foresee(self, pieces: Sequence[Piece], scores: Sequence[Scores]) -> None:
+        """Keep the model's scores of pieces that may come, so that it need not hear them twice."""
         self._foreseen = list(zip(pieces, scores, strict=True))
-        return [replace(segment, final=False) for segment in copy(self).extend(pieces, scores, last=True)]
+
+    def _score(self, pieces: Sequence[Piece]) -> list[Scores]:
+        known = [self._known(piece) for piece in pieces]
+        new = [piece for piece, scored in zip(pieces, known, strict=True) if not scored]
+        voices = [piece.samples for piece in new if piece.samples is not None]
+        fresh = iter(self._scorer(voices, [piece.sure for piece in new]))
+        return [scored or next(fresh) for scored in known]
+
+    def _judged(self, piece: Piece, scored: Scores) -> Scores:
+        if not is_voice(scored):
+            return scored
+        judge = self.judge
+        if piece.is_speech:
+            self.judge = judge.after(scored.probabilities, (piece.end - piece.start) / SAMPLING_RATE)
+        return scored._replace(probabilities=judge.correct(scored.probabilities))
 
     def _known(self, piece: Piece) -> Scores | None:
         if piece.samples is None:
@@ -88,5 +101,5 @@ class Timeline:
         return segment
 
     def _segment(self, segment: OpenSegment) -> Segment:
-        named = name_scores(self._scorer.labels, segment.total / (segment.end - segment.start))
+        named = self._scorer.name(segment.total / (segment.end - segment.start))
         return Segment(segment.start / SAMPLING_RATE, segment.end / SAMPLING_RATE, *named)
