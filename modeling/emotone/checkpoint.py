@@ -288,7 +288,8 @@ def _build(bundled: Path, whole: Path) -> None:
 
     names = " and ".join(filter(None, (config.semantic_backbone, config.acoustic_backbone)))
     try:
-        with torch.random.fork_rng(devices=[]):  # a seeded run must not depend on whether it came first
+        # A seeded run must not depend on whether it came first.
+        with torch.random.fork_rng(devices=[]), without_progress_bars():
             model = HybridForAudioClassification.from_backbones(config)
     except Exception as error:  # the Hub's client raises its own errors, its transport's and the system's
         raise EmotoneError(
@@ -299,7 +300,7 @@ def _build(bundled: Path, whole: Path) -> None:
     if model.backbones_digest() != expected:
         raise EmotoneError(
             f"{bundled} was trained on other weights than those found for {names}. "
-            "Delete them from the Hugging Face cache, so that they are downloaded again."
+            "Delete them from hub/ and assets/emotone/ in the Hugging Face cache, to download them again."
         )
     shapes = {name: tensor.shape for name, tensor in model.trained_state().items()}
     if shapes != {name: tensor.shape for name, tensor in trained.items()}:

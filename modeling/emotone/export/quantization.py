@@ -1,14 +1,16 @@
 """Smaller weights, and int8 arithmetic where it pays. The log-Mel's constants always stay in float32."""
 
-import logging
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from emotone.models.hybrid_w2v_bert import FFT_SIZE
+from emotone.models.log_mel import MEL_BANDS, STFT_WINDOW
+
 SMALLEST_WEIGHT = 1_024
+STEP, ZERO = "int8.step", "int8.zero"
+# What w2v-BERT's DFT, its Mel filters and its first projection take in. A spectrum spans more than 8 bits.
+FRONT_END_WIDTHS = (STFT_WINDOW, FFT_SIZE + 2, 2 * MEL_BANDS)
 
 
 def learned_layers(graph: onnx.GraphProto, *kinds: str) -> list[tuple[onnx.NodeProto, onnx.TensorProto]]:
@@ -58,28 +60,44 @@ def store_in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def multiply_in_int8(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Integer products in the backbones' linear layers, with a scale for each clip's activations."""
-    from onnxruntime.quantization import quantize_dynamic
+    """Integer products in the backbones' linear layers, with a scale for each frame and each output.
 
-    names = [node.name for node, _ in learned_layers(model.graph, "MatMul") if "fusion" not in node.name]
-    if not names:  # which quantize_dynamic would read as all
-        return model
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "int8.onnx")
-        (root := logging.getLogger()).addFilter(
-            _is_error
-        )  # its advice to preprocess is for static quantisation
-        handlers = root.handlers[:]  # `logging.warning` adds one
-        try:
-            # Seven-bit weights, because x86 processors without VNNI saturate on eight.
-            quantize_dynamic(
-                model, file, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=names
-            )
-        finally:
-            root.removeFilter(_is_error)
-            root.handlers[:] = handlers
-        return onnx.load(file)
-
-
-def _is_error(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.ERROR
+    ONNX Runtime's own quantiser has one scale for all of a clip's frames, which rounds the faint ones away.
+    """
+    graph = model.graph
+    layers = {
+        node.name: weight for node, weight in learned_layers(graph, "MatMul") if "fusion" not in node.name
+    }
+    graph.initializer.extend(
+        [
+            numpy_helper.from_array(np.array(1 / 127, np.float32), STEP),
+            numpy_helper.from_array(np.array(128, np.uint8), ZERO),
+        ]
+    )
+    nodes, rounded = [], set()
+    for node in graph.node:
+        if (weight := layers.get(node.name)) is None or weight.dims[0] in FRONT_END_WIDTHS:
+            nodes.append(node)
+            continue
+        frames, name, values = node.input[0], weight.name, numpy_helper.to_array(weight)
+        # Seven bits, because x86 processors without VNNI saturate on eight.
+        scale = np.abs(values).max(0).clip(min=1e-20) / 63
+        weight.CopyFrom(numpy_helper.from_array((values / scale).round().astype(np.int8), name))
+        graph.initializer.append(numpy_helper.from_array(scale / 127, f"{name}.scale"))
+        if frames not in rounded:  # queries, keys and values share theirs
+            rounded.add(frames)
+            nodes += [
+                helper.make_node("Abs", [frames], [f"{frames}.size"]),
+                helper.make_node("ReduceMax", [f"{frames}.size"], [f"{frames}.peak"], axes=[-1]),
+                helper.make_node("Div", [frames, f"{frames}.peak"], [f"{frames}.unit"]),
+                helper.make_node("QuantizeLinear", [f"{frames}.unit", STEP, ZERO], [f"{frames}.int8"]),
+            ]
+        nodes += [
+            helper.make_node("MatMulInteger", [f"{frames}.int8", name, ZERO], [f"{name}.sums"]),
+            helper.make_node("Cast", [f"{name}.sums"], [f"{name}.float"], to=onnx.TensorProto.FLOAT),
+            helper.make_node("Mul", [f"{name}.float", f"{name}.scale"], [f"{name}.scaled"]),
+            helper.make_node("Mul", [f"{name}.scaled", f"{frames}.peak"], node.output),
+        ]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return model

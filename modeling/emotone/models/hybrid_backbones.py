@@ -15,6 +15,7 @@ from transformers.utils import CONFIG_NAME, logging
 from transformers.utils.hub import cached_file, extract_commit_hash
 
 from .configuration_hybrid import BACKBONE_TYPES, HybridConfig
+from .hybrid_download import first_layers
 
 # What the bundled checkpoints were trained on, so that a change on the Hub cannot alter a recipe.
 PINNED_REVISIONS = {
@@ -64,11 +65,13 @@ def load_backbone(config: HybridConfig, stream: str) -> Any:
         own.update({"encoder_layers": depth})
         renamed = {r"^(model\.)?encoder\.": ""}
 
+    commit = downloaded_commit(name, revision)
+    source = first_layers(name, commit, depth) if commit else name
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # or it lists every tensor that is left behind on purpose
     try:
         backbone, report = backbone_class(own).from_pretrained(
-            name,
+            source,
             revision=revision,
             config=own,
             dtype=torch.float32,
@@ -81,8 +84,9 @@ def load_backbone(config: HybridConfig, stream: str) -> Any:
         raise ValueError(f"{name} lacks {len(missing)} tensors, such as {missing[0]}. Download it again.")
     if stream == "semantic" and config.trains_semantic:
         shrink_whisper(backbone, config.semantic_units)
+    backbone.config.name_or_path = name  # and not a folder of this machine
     setattr(config, f"{stream}_config", backbone.config)
-    setattr(config, f"{stream}_revision", revision or downloaded_commit(name))
+    setattr(config, f"{stream}_revision", revision or commit)
     return backbone
 
 
@@ -102,11 +106,11 @@ def shrink_whisper(encoder: Any, units: int | None) -> None:
         widen.out_features = narrow.in_features = units
 
 
-def downloaded_commit(name: str) -> str | None:
+def downloaded_commit(name: str, revision: str | None) -> str | None:
     """The Hub commit that a repository's name was last loaded from; None for a folder."""
     if Path(name).is_dir():
         return None
-    return extract_commit_hash(cached_file(name, CONFIG_NAME, local_files_only=True), None)
+    return extract_commit_hash(cached_file(name, CONFIG_NAME, revision=revision, local_files_only=True), None)
 
 
 def weights_digest(weights: Iterable[Tensor]) -> str:
