@@ -26,7 +26,7 @@ const playButton = (start, text) => element("button", [`▶ ${text}`], { onclick
 function headline({ label, score }, voiced) {
   if (label === "no_voice") return "No voice was found";
   if (secondsIn(voiced) < SHORTEST_SECONDS) return "Too short to judge";
-  const whole = `${score < LOWEST_SURE_SCORE ? "Unsure: perhaps" : "Sounds"} ${label} (${percent(score)})`;
+  const whole = `${score < LOWEST_SURE_SCORE ? "Unsure, perhaps" : "Sounds"} ${label} (${percent(score)})`;
   const moment = strongest(voiced.filter((segment) => segment.label !== "neutral"));
   if (!(moment?.score >= LOWEST_SURE_SCORE) || voiced.every((segment) => segment.label === label)) return whole;
   return `Sounds ${moment.label} at ${clock(moment.start)} (${percent(moment.score)})`;

@@ -1,11 +1,12 @@
 """`emotone demo`"""
 
+import signal
 import sys
+import time
+from contextlib import suppress
 from typing import Annotated
 
 import typer
-
-from emotone.errors import EmotoneError
 
 
 def demo(
@@ -18,15 +19,14 @@ def demo(
     ] = None,
 ) -> None:
     """Serve a page, on this computer alone, that records or takes a file and shows its emotion."""
-    from emotone.apps.demo_page import build_page, serve
+    from emotone.apps.demo_page import serving
     from emotone.checkpoint import DEFAULT_MODEL, bundled_names
 
-    page = build_page(list(dict.fromkeys([*(model or [DEFAULT_MODEL]), *bundled_names()])))
-    try:
-        url = serve(page, port)
-    except OSError as error:
-        raise EmotoneError(
-            f"The demo cannot listen on port {port or 7860}. Choose another with --port."
-        ) from error
-    print(f"Open {url} in a browser. Ctrl-C stops the demo.", file=sys.stderr, flush=True)
-    page.block_thread()
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():  # Windows has no SIGHUP
+        signal.signal(signal.Signals[name], signal.default_int_handler)
+    bundled = sorted(bundled_names(), key=lambda name: name.endswith("-bursts"))
+    names = list(dict.fromkeys([*(model or [DEFAULT_MODEL]), *bundled]))
+    with serving(names, port) as url, suppress(KeyboardInterrupt):
+        print(f"Open {url} in a browser. Ctrl-C stops the demo.", file=sys.stderr, flush=True)
+        while True:
+            time.sleep(60)
