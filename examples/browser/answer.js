@@ -1,7 +1,14 @@
 // Showing a prediction: a headline, the time that each label holds, a timeline, the scores and the segments.
 const SHORTEST_SECONDS = 0.3; // of voice, to be judged at all
 const LOWEST_SURE_SCORE = 0.5;
-const COLOURS = { angry: "#d62728", disgust: "#2ca02c", fear: "#9467bd", happy: "#f2b01e", neutral: "#8c9aa6", sad: "#1f77b4" };
+const COLOURS = {
+  angry: "#d62728",
+  disgust: "#2ca02c",
+  fear: "#9467bd",
+  happy: "#f2b01e",
+  neutral: "#8c9aa6",
+  sad: "#1f77b4",
+};
 
 const byId = (id) => document.getElementById(id);
 const [answer, timeline, player] = ["answer", "timeline", "player"].map(byId);
@@ -28,7 +35,8 @@ function headline({ label, score }, voiced) {
   if (secondsIn(voiced) < SHORTEST_SECONDS) return "Too short to judge";
   const whole = `${score < LOWEST_SURE_SCORE ? "Unsure, perhaps" : "Sounds"} ${label} (${percent(score)})`;
   const moment = strongest(voiced.filter((segment) => segment.label !== "neutral"));
-  if (!(moment?.score >= LOWEST_SURE_SCORE) || voiced.every((segment) => segment.label === label)) return whole;
+  if (!(moment?.score >= LOWEST_SURE_SCORE) || voiced.every((segment) => segment.label === label))
+    return whole;
   return `Sounds ${moment.label} at ${clock(moment.start)} (${percent(moment.score)})`;
 }
 
@@ -41,7 +49,9 @@ export function hideAnswer() {
 export function showAnswer(prediction, sound) {
   const { scores, segments, duration } = prediction;
   const voiced = segments.filter(({ label }) => label !== "no_voice");
-  const groups = [...Map.groupBy(voiced, ({ label }) => label)].sort(([, a], [, b]) => secondsIn(b) - secondsIn(a));
+  const groups = [...Map.groupBy(voiced, ({ label }) => label)].sort(
+    ([, a], [, b]) => secondsIn(b) - secondsIn(a),
+  );
   function swatch(label) {
     const made = element("i");
     made.style.background = COLOURS[label] ?? `hsl(${137.5 * Object.keys(scores).indexOf(label)} 60% 50%)`;
@@ -59,14 +69,26 @@ export function showAnswer(prediction, sound) {
     return made;
   }
   const scoreRow = ([label, value]) =>
-    element("tr", [element("th", [label]), element("td", [element("meter", [], { value })]), element("td", [percent(value)])]);
+    element("tr", [
+      element("th", [label]),
+      element("td", [element("meter", [], { value })]),
+      element("td", [percent(value)]),
+    ]);
   const segmentRow = ({ start, end, label, score }) =>
-    element("li", [swatch(label), element("span", [`${label} ${percent(score)}`]), playButton(start, `${clock(start)} to ${clock(end)}`)]);
+    element("li", [
+      swatch(label),
+      element("span", [`${label} ${percent(score)}`]),
+      playButton(start, `${clock(start)} to ${clock(end)}`),
+    ]);
 
   byId("headline").textContent = headline(prediction, voiced);
   byId("summary").replaceChildren(...groups.map(summaryRow));
   byId("axis").replaceChildren(...[0, duration / 2, duration].map((time) => element("span", [clock(time)])));
-  byId("scores").replaceChildren(...Object.entries(scores).sort(([, a], [, b]) => b - a).map(scoreRow));
+  byId("scores").replaceChildren(
+    ...Object.entries(scores)
+      .sort(([, a], [, b]) => b - a)
+      .map(scoreRow),
+  );
   byId("segments").replaceChildren(...voiced.map(segmentRow));
   timeline.replaceChildren(...voiced.map(bar));
   timeline.style.setProperty("--played", "0%");
@@ -74,7 +96,8 @@ export function showAnswer(prediction, sound) {
     const { left, width } = timeline.getBoundingClientRect();
     playFrom((duration * (clientX - left)) / width);
   };
-  player.ontimeupdate = () => timeline.style.setProperty("--played", `${(100 * player.currentTime) / duration}%`);
+  player.ontimeupdate = () =>
+    timeline.style.setProperty("--played", `${(100 * player.currentTime) / duration}%`);
   player.src = URL.createObjectURL(sound);
   answer.hidden = false;
 }

@@ -31,7 +31,10 @@ function downmix(channels) {
     const sparse = block.map(sparseAndCentred);
     sparse.forEach((a, i) => sparse.forEach((b, j) => a.forEach((x, t) => (covariance[i][j] += x * b[t]))));
     const powers = covariance.map((row, i) => row[i]);
-    const lead = Math.max(powers.findIndex((power) => power >= Math.max(...powers) / 4), 0);
+    const lead = Math.max(
+      powers.findIndex((power) => power >= Math.max(...powers) / 4),
+      0,
+    );
     block.forEach((samples, i) => {
       const sign = covariance[lead][i] < -0.5 * Math.sqrt(powers[i] * powers[lead]) ? -1 : 1;
       for (let t = 0; t < samples.length; t++) mixed[start + t] += (sign * samples[t]) / channels.length;
@@ -52,7 +55,20 @@ export function asWav(samples) {
   const pcm = new Int16Array(samples.length);
   for (let t = 0; t < pcm.length; t++) pcm[t] = 32767 * Math.max(-1, Math.min(samples[t], 1));
   const sizes = (...values) => Uint32Array.from(values);
-  const format = [sizes(16), Uint16Array.of(1, 1), sizes(SAMPLING_RATE, 2 * SAMPLING_RATE), Uint16Array.of(2, 16)];
-  const parts = ["RIFF", sizes(36 + pcm.byteLength), "WAVEfmt ", ...format, "data", sizes(pcm.byteLength), pcm];
+  const format = [
+    sizes(16),
+    Uint16Array.of(1, 1),
+    sizes(SAMPLING_RATE, 2 * SAMPLING_RATE),
+    Uint16Array.of(2, 16),
+  ];
+  const parts = [
+    "RIFF",
+    sizes(36 + pcm.byteLength),
+    "WAVEfmt ",
+    ...format,
+    "data",
+    sizes(pcm.byteLength),
+    pcm,
+  ];
   return new Blob(parts, { type: "audio/wav" });
 }

@@ -43,7 +43,8 @@ export async function openModel(url) {
   const labels = [...own.filter((label) => label !== "no_voice"), "no_voice"];
   async function score(samples) {
     const { probabilities } = await session.run({ waveform: new ort.Tensor(samples, [1, samples.length]) });
-    if (!probabilities.data.every(Number.isFinite)) throw new Error("the model gave NaN: it or the audio is damaged.");
+    if (!probabilities.data.every(Number.isFinite))
+      throw new Error("the model gave NaN: it or the audio is damaged.");
     return labels.map((_, index) => probabilities.data[index] ?? 0);
   }
   return { labels, score, sensitivity: Number(metadata.get("voice_sensitivity")) };

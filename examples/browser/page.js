@@ -81,7 +81,8 @@ record.onclick = () => {
   if (recorder?.state === "recording") return recorder.stop();
   const signal = begin("Waiting for the microphone…");
   startRecording(signal).catch((error) => {
-    const problem = MICROPHONE_PROBLEMS[error.name] ?? `The microphone did not start (${error.message}). Try again`;
+    const problem =
+      MICROPHONE_PROBLEMS[error.name] ?? `The microphone did not start (${error.message}). Try again`;
     if (!signal.aborted) status.textContent = `${problem}, or choose a file.`;
   });
 };

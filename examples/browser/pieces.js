@@ -12,17 +12,25 @@ const [SURE_FRAMES, SURE_SHARE] = [25, 0.2];
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 // Whether so much is plainly speech that the model's own `no_voice` does not count.
-export const isSure = (plainFrames, length) => plainFrames >= Math.max(SURE_FRAMES, (SURE_SHARE * length) / FRAME);
+export const isSure = (plainFrames, length) =>
+  plainFrames >= Math.max(SURE_FRAMES, (SURE_SHARE * length) / FRAME);
 
 // Pieces `{start, end, energy}` that tile the samples. All but the pauses have `samples`.
 export function cutPieces(samples, { voice, speech, power }, sensitivity) {
   const likely = voice.map((odds) => odds + sensitivity > LIKELY);
   const nearLikely = (frame) => likely.subarray(Math.max(frame - REACH, 0), frame + REACH + 1).includes(1);
-  const voiced = Array.from(voice, (odds, i) => +(odds + sensitivity > 0 && power[i] > 0 && nearLikely(i))).join("");
+  const voiced = Array.from(
+    voice,
+    (odds, i) => +(odds + sensitivity > 0 && power[i] > 0 && nearLikely(i)),
+  ).join("");
   const pieces = [];
   let background = Array(LONGEST_PIECE).fill(0); // the latest frames' power, and 0 where they were voice
-  for (let first = 0, inVoice = false; first < voiced.length; ) {
-    const [frames, voiceFollows] = (inVoice ? endOfVoice : endOfPause)(voiced.slice(first), power.subarray(first), first);
+  for (let first = 0, inVoice = false; first < voiced.length;) {
+    const [frames, voiceFollows] = (inVoice ? endOfVoice : endOfPause)(
+      voiced.slice(first),
+      power.subarray(first),
+      first,
+    );
     if (frames) {
       const [start, end] = [first * FRAME, Math.min((first + frames) * FRAME, samples.length)];
       const powers = Array.from(power.subarray(first, first + frames));
@@ -30,7 +38,11 @@ export function cutPieces(samples, { voice, speech, power }, sensitivity) {
       const [energy, isSpeech] = [sum(powers), plainFrames >= SPEECH_FRAMES];
       if (inVoice && (isSpeech || energy > sum(background))) {
         const afterPause = pieces.length > 0 && !pieces.at(-1).samples;
-        const own = withoutPadding(samples.subarray(start, end), afterPause, end < samples.length && !voiceFollows);
+        const own = withoutPadding(
+          samples.subarray(start, end),
+          afterPause,
+          end < samples.length && !voiceFollows,
+        );
         pieces.push({ start, end, energy, samples: own, plainFrames, isSpeech });
         powers.fill(0);
       } else {
@@ -69,7 +81,10 @@ function margin(outwards) {
 
 function deepestDip(power) {
   const around = power.subarray(SHORTEST_CUT - (DIP >> 1), LONGEST_CUT + (DIP >> 1));
-  const sums = movingSums(Array.from(around, (value) => Math.round(16 * Math.log(value + 1e-30))), DIP);
+  const sums = movingSums(
+    Array.from(around, (value) => Math.round(16 * Math.log(value + 1e-30))),
+    DIP,
+  );
   return SHORTEST_CUT + sums.indexOf(Math.min(...sums));
 }
 

@@ -1,5 +1,6 @@
 // From samples to the answer that `emotone predict --timeline` gives. This file knows nothing of the page.
 import { SAMPLING_RATE } from "./audio.js";
+import { RunningBaseline } from "./baseline.js";
 import { openModel, openVoiceFinder } from "./model.js";
 import { cutPieces, isSure, selectPieces } from "./pieces.js";
 import { judgeFrames } from "./voice.js";
@@ -36,9 +37,12 @@ export async function loadRecognizer(modelUrl, voiceUrl) {
   return async (samples, onProgress = () => {}) => {
     const frames = await judgeFrames(samples, finder, (share) => onProgress(FINDING_SHARE * share));
     const pieces = cutPieces(samples, frames, model.sensitivity);
+    const baseline = new RunningBaseline(model.labels);
     for (const piece of pieces) {
-      const sure = isSure(piece.plainFrames, piece.end - piece.start);
-      piece.probabilities = piece.samples ? await score(piece.samples, sure) : silence;
+      const length = piece.end - piece.start;
+      const own = piece.samples ? await score(piece.samples, isSure(piece.plainFrames, length)) : silence;
+      piece.probabilities = isVoice(own) ? baseline.correct(own) : own;
+      if (isVoice(own) && piece.isSpeech) baseline.learn(own, length / SAMPLING_RATE);
       await onProgress(FINDING_SHARE + ((1 - FINDING_SHARE) * piece.end) / samples.length);
     }
     const { opening, rest } = splitAtWindow(selectPieces(pieces));
@@ -48,7 +52,11 @@ export async function loadRecognizer(modelUrl, voiceUrl) {
       end: end / SAMPLING_RATE,
       ...named(plus([], total, 1 / (end - start))),
     }));
-    return { ...named(overall([opening, ...rest], pieces) ?? silence), duration: samples.length / SAMPLING_RATE, segments };
+    return {
+      ...named(overall([opening, ...rest], pieces) ?? silence),
+      duration: samples.length / SAMPLING_RATE,
+      segments,
+    };
   };
 }
 
@@ -71,7 +79,10 @@ function splitAtWindow(pieces) {
 // The mean of the parts that are a voice, by length. Without speech, a voice must be the loudest sound.
 function overall(parts, pieces) {
   const voices = parts.filter((part) => isVoice(part.probabilities));
-  const rivals = [...parts.filter((part) => !isVoice(part.probabilities)), ...pieces.filter((piece) => !piece.samples)];
+  const rivals = [
+    ...parts.filter((part) => !isVoice(part.probabilities)),
+    ...pieces.filter((piece) => !piece.samples),
+  ];
   if (!voices.length || !(pieces.some((piece) => piece.isSpeech) || loudest(voices) > loudest(rivals))) {
     return isVoice(parts[0].probabilities) ? null : parts[0].probabilities;
   }

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from emotone import Recognizer, checkpoint_path
 from emotone.audio import read_audio
 from emotone.export import export_onnx
+from emotone.inference.baseline import Judges
 from emotone.inference.voice import NETWORK
 from tests.audio.recordings import RATE, at_rate, hiss, silence, write_wav
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint, with_onnx
@@ -25,10 +26,33 @@ PREDICT = """async (file) => {
     window.recognize ??= await loadRecognizer("model.onnx", "voice.onnx");
     return recognize(await decode(await (await fetch(file)).blob()));
 }"""
+CORRECT = """import { RunningBaseline } from "./baseline.js";
+const [labels, pieces] = JSON.parse(process.argv[1]);
+const baseline = new RunningBaseline(labels);
+console.log(JSON.stringify(pieces.map(([own, seconds]) => {
+    const corrected = baseline.correct(own);
+    baseline.learn(own, seconds);
+    return corrected;
+})));"""
 
 
 def test_the_example_s_voice_finder_is_the_package_s():
     assert (EXAMPLE / "voice.onnx").read_bytes() == NETWORK.read_bytes(), f"Copy {NETWORK} to {EXAMPLE}"
+
+
+def test_the_example_s_baseline_follows_the_package_s_rule():
+    if not (node := shutil.which("node")):
+        pytest.skip("install Node.js to test the browser example")
+    labels, random = ["angry", "neutral", "sad", "no_voice"], np.random.default_rng(0)
+    moods = np.repeat([[1, 6, 2, 0.1], [4, 1, 1, 0.1]], 150, axis=0)  # a calm voice turns angry
+    pieces = [(random.dirichlet(mood), random.uniform(0.5, 4)) for mood in moods]
+    judge, expected = Judges(labels).of(), []
+    for probabilities, seconds in pieces:
+        expected.append(judge.correct(probabilities))
+        judge = judge.after(probabilities, seconds)
+    given = json.dumps([labels, pieces], default=list)
+    printed = subprocess.check_output([node, "--input-type=module", "-e", CORRECT, given], cwd=EXAMPLE)
+    np.testing.assert_allclose(json.loads(printed), expected, atol=1e-6, err_msg="Update baseline.js")
 
 
 @pytest.fixture(scope="module")

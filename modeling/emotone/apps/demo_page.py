@@ -148,7 +148,7 @@ def asset(name: str) -> str:
 def picker(title: str, hint: str, records: bool = True, takes_any_drop: bool = False) -> gradio.State:
     """An input whose state is the path of its file. Gradio's own refuses formats that emotone reads."""
     path = gradio.State()
-    box = gradio.HTML(
+    box: Any = gradio.HTML(
         html_template=f"""<div class="picker" role="group" aria-label="{title}">
             <div><b>{title}</b> <span class="hint">{hint}</span></div><input type="file" hidden>
             <button class="choose">Choose a file</button>
@@ -163,7 +163,7 @@ def picker(title: str, hint: str, records: bool = True, takes_any_drop: bool = F
     def remember(event: gradio.EventData) -> Any:
         return event.path
 
-    box.upload(remember, outputs=path, **AT_ONCE | {"concurrency_limit": 1})  # type: ignore[attr-defined]
+    box.upload(remember, outputs=path, **AT_ONCE | {"concurrency_limit": 1})
     return path
 
 

@@ -1,7 +1,7 @@
 // One of the demo's inputs: a file that is chosen, dropped or recorded. The newest replaces the one before.
 // Gradio runs this as a function's body, and gives it `element`, `props`, `trigger` and `upload`.
-const [input, choose, record, remove, message] = ["input", ".choose", ".record", ".remove", "p"].map((selector) =>
-  element.querySelector(selector),
+const [input, choose, record, remove, message] = ["input", ".choose", ".record", ".remove", "p"].map(
+  (selector) => element.querySelector(selector),
 );
 const MICROPHONE_PROBLEMS = {
   NotAllowedError: "This page may not use the microphone. Allow it beside the address bar",
@@ -21,7 +21,9 @@ function begin(text) {
 
 async function send(file) {
   if (file.size > props.largest) {
-    return begin(`${file.name} is over ${props.largest / 1e9} GB, the limit of this page. Use emotone predict.`);
+    return begin(
+      `${file.name} is over ${props.largest / 1e9} GB, the limit of this page. Use emotone predict.`,
+    );
   }
   const signal = begin(`Reading ${file.name}…`);
   const { path } = await upload(file).catch(() => ({}));
@@ -62,7 +64,8 @@ record.onclick = () => {
   if (recorder?.state === "recording") return recorder.stop();
   const signal = begin("Waiting for the microphone…");
   startRecording(signal).catch((error) => {
-    const problem = MICROPHONE_PROBLEMS[error.name] ?? `The microphone did not start (${error.message}). Try again`;
+    const problem =
+      MICROPHONE_PROBLEMS[error.name] ?? `The microphone did not start (${error.message}). Try again`;
     if (!signal.aborted) message.textContent = `${problem}, or choose a file.`;
   });
 };

@@ -9,6 +9,9 @@ element.addEventListener("click", ({ target, clientX }) => {
 });
 
 function moveCursor({ target: player }) {
-  player.parentElement?.style.setProperty("--played", `${(100 * player.currentTime) / player.dataset.duration}%`);
+  player.parentElement?.style.setProperty(
+    "--played",
+    `${(100 * player.currentTime) / player.dataset.duration}%`,
+  );
 }
 element.addEventListener("timeupdate", moveCursor, { capture: true });
