@@ -39,10 +39,10 @@ export class RunningBaseline {
     return [...emotions.map((value) => (value / sum(emotions)) * (1 - noVoice)), noVoice];
   }
 
-  // Of one emotion's log-odds, with each piece counting by its length.
+  // Of one emotion's log-odds, with each piece counting by its length. Rounding must not decide a tie.
   #median(emotion, seconds) {
     let passed = 0;
     const sorted = this.#history.toSorted((a, b) => a.odds[emotion] - b.odds[emotion]);
-    return sorted.find((piece) => 2 * (passed += piece.seconds) >= seconds).odds[emotion];
+    return sorted.find((piece) => 2 * (passed += piece.seconds) >= seconds - 1e-6).odds[emotion];
   }
 }

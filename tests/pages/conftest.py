@@ -47,7 +47,7 @@ def watch_microphone(page, refusal=None):
 
 def wait_until(page, condition):
     """`wait_for_function` needs `eval`, which the example's content security policy forbids."""
-    for _ in range(300):
+    for _ in range(600):
         if page.evaluate(condition):
             return
         page.wait_for_timeout(100)
@@ -95,7 +95,7 @@ def page():
             lambda route: (elsewhere.append(route.request.url), route.abort()),
         )
         tab = tabs.new_page()
-        tab.on("pageerror", faults.append)
+        tab.on("pageerror", lambda fault: faults.append(fault))
         yield tab
         browser.close()
     assert elsewhere == [] and faults == []

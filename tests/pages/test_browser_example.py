@@ -45,7 +45,7 @@ def test_the_example_s_baseline_follows_the_package_s_rule():
         pytest.skip("install Node.js to test the browser example")
     labels, random = ["angry", "neutral", "sad", "no_voice"], np.random.default_rng(0)
     moods = np.repeat([[1, 6, 2, 0.1], [4, 1, 1, 0.1]], 150, axis=0)  # a calm voice turns angry
-    pieces = [(random.dirichlet(mood), random.uniform(0.5, 4)) for mood in moods]
+    pieces = [(random.dirichlet(mood), 0.3 * random.integers(1, 9)) for mood in moods]
     judge, expected = Judges(labels).of(), []
     for probabilities, seconds in pieces:
         expected.append(judge.correct(probabilities))
@@ -142,7 +142,7 @@ def test_on_a_phone_the_anger_in_a_long_call_is_shown_and_plays(page, site, call
     )
     assert page.locator("audio").evaluate("player => player.currentTime") == pytest.approx(30, abs=5)
     expect(page.locator("audio")).to_have_js_property("paused", False)
-    page.screenshot(path=tmp_path / "browser.png", full_page=True)
+    page.screenshot(path=tmp_path / "browser.png", full_page=True, caret="initial")
     assert [url for url in requests if url.startswith("http")] == []
 
 

@@ -93,7 +93,9 @@ def demo(tmp_path_factory):
 
 
 def give(page, file, picker="Recording"):
-    page.get_by_role("group", name=picker).locator("input").set_input_files(file)
+    group = page.get_by_role("group", name=picker)
+    expect(group.get_by_text("Choose a file")).to_be_enabled()
+    group.locator("input").set_input_files(file)
 
 
 def shows(page, *predictions):
@@ -165,6 +167,8 @@ def test_channels_a_transcript_and_a_baseline(page, demo, call, tmp_path):
         *recognizer.predict(file, spans=transcript, baseline=recognizer.baseline(SPEECH)).speakers.values(),
     )
     page.screenshot(path=tmp_path / "demo.png", full_page=True)
+    for _ in ("close", "open"):
+        page.get_by_text("Conversations:").click()
     for picker in ("Baseline", "Transcript"):
         page.get_by_role("group", name=picker).get_by_text("Remove").click()
     page.get_by_label("Learn each").uncheck()

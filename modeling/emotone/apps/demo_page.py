@@ -147,12 +147,12 @@ def asset(name: str) -> str:
 
 def picker(title: str, hint: str, records: bool = True, takes_any_drop: bool = False) -> gradio.State:
     """An input whose state is the path of its file. Gradio's own refuses formats that emotone reads."""
-    path = gradio.State()
+    path, newest = gradio.State(), gradio.State(0)
     box: Any = gradio.HTML(
         html_template=f"""<div class="picker" role="group" aria-label="{title}">
             <div><b>{title}</b> <span class="hint">{hint}</span></div><input type="file" hidden>
-            <button class="choose">Choose a file</button>
-            <button class="record" {"" if records else "hidden"}>Record</button>
+            <button class="choose" disabled>Choose a file</button>
+            <button class="record" disabled {"" if records else "hidden"}>Record</button>
             <button class="remove" hidden>Remove</button><p role="status"></p></div>""",
         js_on_load=asset("demo_picker.js"),
         apply_default_css=False,
@@ -160,10 +160,11 @@ def picker(title: str, hint: str, records: bool = True, takes_any_drop: bool = F
         takes_any_drop=takes_any_drop,
     )
 
-    def remember(event: gradio.EventData) -> Any:
-        return event.path
+    def remember(latest: float, event: gradio.EventData) -> Any:
+        """The browser's messages may overtake each other."""
+        return gradio.skip() if event.time < latest else (event.path, event.time)
 
-    box.upload(remember, outputs=path, **AT_ONCE | {"concurrency_limit": 1})
+    box.upload(remember, newest, [path, newest], **AT_ONCE | {"concurrency_limit": 1})
     return path
 
 

@@ -10,12 +10,14 @@ const MICROPHONE_PROBLEMS = {
 let work = new AbortController();
 let recorder;
 
+const report = (path) => trigger("upload", { path, time: performance.now() });
+
 function begin(text) {
   work.abort();
   work = new AbortController();
   message.textContent = text;
   remove.hidden = !text;
-  trigger("upload", { path: null });
+  report(null);
   return work.signal;
 }
 
@@ -29,7 +31,7 @@ async function send(file) {
   const { path } = await upload(file).catch(() => ({}));
   if (signal.aborted) return;
   message.textContent = path ? file.name : `${file.name} could not be read. Is the demo still running?`;
-  if (path) trigger("upload", { path });
+  if (path) report(path);
 }
 
 async function startRecording(signal) {
@@ -69,6 +71,8 @@ record.onclick = () => {
     if (!signal.aborted) message.textContent = `${problem}, or choose a file.`;
   });
 };
+
+choose.disabled = record.disabled = false;
 
 const target = props.takes_any_drop ? document : element;
 target.addEventListener("dragover", (event) => event.preventDefault());
