@@ -97,7 +97,7 @@ class Judge:
 def _median(rows: Vector, weights: Vector) -> Vector:
     """Of each column. Unlike a mean, it stays where it was through a minority of emotional speech."""
     order = rows.argsort(axis=0, kind="stable")
-    middle = (2 * weights[order].cumsum(axis=0) < weights.sum()).sum(axis=0)
+    middle = (2 * weights[order].cumsum(axis=0) < weights.sum() - 1e-6).sum(axis=0)  # no tie by rounding
     columns = np.arange(rows.shape[1])
     return np.asarray(rows[order[middle, columns], columns])
 
