@@ -142,7 +142,6 @@ def test_on_a_phone_the_anger_in_a_long_call_is_shown_and_plays(page, site, call
     )
     assert page.locator("audio").evaluate("player => player.currentTime") == pytest.approx(30, abs=5)
     expect(page.locator("audio")).to_have_js_property("paused", False)
-    page.screenshot(path=tmp_path / "browser.png", full_page=True, caret="initial")
     assert [url for url in requests if url.startswith("http")] == []
 
 
