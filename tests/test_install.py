@@ -31,6 +31,7 @@ NEEDS = {
     "predict call.m4a --model hybrid": "torch",
     "predict call.m4a --device cuda": "torch",
     "predict call.m4a --plot call.png": "demo",
+    "serve": "serve",
     "demo": "demo",
 }
 

@@ -12,10 +12,9 @@ from emotone.errors import EmotoneError, needs_extra
 from emotone.inference.engines import Engine, OnnxEngine, open_onnx
 from emotone.inference.predicting import Job, predict_all, unwrap
 from emotone.inference.scoring import Scorer
-from emotone.results import Prediction
+from emotone.results import ranked
 
 with needs_extra("torch", "emotone.hf"):
-    import numpy as np
     import torch
     from numpy.typing import NDArray
     from safetensors.torch import load_file
@@ -97,21 +96,12 @@ class EmotionPipeline(AudioClassificationPipeline):
             for number, source in enumerate(sources)
         )
         for outcome in predict_all(job, recordings, batch_size or self._batch_size or DEFAULT_BATCH_SIZE, 1):
-            yield _ranked(unwrap(outcome)[0], **options)
+            yield ranked(unwrap(outcome)[0], **options)
 
 
 def _conventional_rate(source: Any) -> int | None:
     """A dictionary is no bare array: without `sampling_rate` it has lost its rate, or misspelled the key."""
     return None if isinstance(source, Mapping) else SAMPLING_RATE
-
-
-def _ranked(
-    prediction: Prediction, top_k: int | None = None, function_to_apply: str | None = None
-) -> list[dict[str, Any]]:
-    ranked = sorted(prediction.scores.items(), key=lambda item: -item[1])[:top_k]
-    if function_to_apply == "none":  # the models' logits are log-probabilities
-        ranked = [(label, float(np.log(max(score, 1e-38)))) for label, score in ranked]
-    return [{"label": label, "score": score} for label, score in ranked]
 
 
 def _register() -> None:

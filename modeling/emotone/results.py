@@ -101,6 +101,16 @@ class Prediction:
         return vars(self) | {"_segments": self.segments}
 
 
+def ranked(
+    prediction: Prediction, top_k: int | None = None, function_to_apply: str | None = None
+) -> list[dict[str, Any]]:
+    """As Hugging Face's audio classification gives it."""
+    best = sorted(prediction.scores.items(), key=lambda item: -item[1])[:top_k]
+    if function_to_apply == "none":  # the models' logits are log-probabilities
+        best = [(label, float(np.log(max(score, 1e-38)))) for label, score in best]
+    return [{"label": label, "score": score} for label, score in best]
+
+
 def seconds_by_label(labels: Sequence[str], segments: Sequence[Segment]) -> dict[str, float]:
     seconds = dict.fromkeys(labels, 0.0)
     for segment in segments:

@@ -42,6 +42,8 @@ CASES = {
     "archive": Case("files", 2, by_default=False),
     "hour": Case("files", 2, by_default=False),
     "commands": Case("training", 2, by_default=False),
+    "server": Case("serving", 2, by_default=False),
+    "server_minute": Case("serving", 2, by_default=False),
     "gpu": Case("accelerator", 4, by_default=False),
 }
 LIBRARIES = ("emotone", "numpy", "onnxruntime", "torch", "transformers", "av")

@@ -7,7 +7,8 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
 from emotone.errors import EmotoneError, needs_extra, notify
 
@@ -23,9 +24,28 @@ MAX_BYTES = 256 * 2**20  # for a workbook, once unpacked
 MAX_ROWS = 2**20  # as many as Excel allows
 MAX_COLUMNS = 1024
 MAX_LINE_LENGTH = 2**20
+MAX_UPLOADED_BYTES = 8 * 2**20
 
 
-def readings(file: Path) -> Iterator[Sheet]:
+@dataclass(frozen=True)
+class Upload:
+    """A file that came from someone else and is held in memory. No name in it leads to the disk."""
+
+    name: str
+    content: bytes = field(repr=False)
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Document = Path | Upload
+
+
+def readings(file: Document) -> Iterator[Sheet]:
     """The ways to read a file: once for each separator, or for each visible sheet. The header decides."""
     suffix = file.suffix.lower()
     if suffix == ".xlsx":
@@ -44,7 +64,7 @@ def readings(file: Path) -> Iterator[Sheet]:
         yield from (_separated(file, lines, separator) for separator in SEPARATORS)
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Document) -> str:
     import chardet  # most commands read no text, and need not wait for it
 
     content = _read_bytes(file)
@@ -58,7 +78,10 @@ def read_text(file: Path) -> str:
     return text
 
 
-def _read_bytes(file: Path) -> bytes:
+def _read_bytes(file: Document) -> bytes:
+    if isinstance(file, Upload):
+        _check_size(file, len(file.content))
+        return file.content
     try:
         _check_size(file, file.stat().st_size)
         return file.read_bytes()
@@ -73,7 +96,7 @@ def as_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _separated(file: Path, lines: list[str], separator: str) -> Sheet:
+def _separated(file: Document, lines: list[str], separator: str) -> Sheet:
     reader = csv.reader(
         (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
     )
@@ -88,7 +111,7 @@ def _separated(file: Path, lines: list[str], separator: str) -> Sheet:
         ) from error
 
 
-def _json_lines(file: Path, lines: list[str]) -> Sheet:
+def _json_lines(file: Document, lines: list[str]) -> Sheet:
     records = {}
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -111,7 +134,7 @@ def _json_lines(file: Path, lines: list[str]) -> Sheet:
         yield number, [as_text(record.get(name)) for name in names]
 
 
-def _workbook(file: Path) -> Iterator[Sheet]:
+def _workbook(file: Document) -> Iterator[Sheet]:
     with needs_extra("train", f"Reading {file}"):
         from openpyxl import load_workbook
 
@@ -127,14 +150,14 @@ def _workbook(file: Path) -> Iterator[Sheet]:
             yield _cells(file, sheet.iter_rows(values_only=True))
 
 
-def _cells(file: Path, rows: Iterable[tuple[object, ...]]) -> Sheet:
+def _cells(file: Document, rows: Iterable[tuple[object, ...]]) -> Sheet:
     with _unless_damaged(file):
         for number, values in enumerate(rows, 1):
             _check_rows(file, number)
             yield _row(file, number, values)
 
 
-def _row(file: Path, number: int, values: Sequence[object]) -> Row:
+def _row(file: Document, number: int, values: Sequence[object]) -> Row:
     if any(values[MAX_COLUMNS:]):
         raise EmotoneError(
             f"{file}, row {number}: more than {MAX_COLUMNS:,} columns. Remove those not needed."
@@ -143,7 +166,7 @@ def _row(file: Path, number: int, values: Sequence[object]) -> Row:
 
 
 @contextmanager
-def _unless_damaged(file: Path) -> Iterator[None]:
+def _unless_damaged(file: Document) -> Iterator[None]:
     try:
         yield
     except EmotoneError:
@@ -154,13 +177,13 @@ def _unless_damaged(file: Path) -> Iterator[None]:
         ) from error
 
 
-def _check_size(file: Path, size: int) -> None:
-    if size > MAX_BYTES:
+def _check_size(file: Document, size: int) -> None:
+    if size > (limit := MAX_UPLOADED_BYTES if isinstance(file, Upload) else MAX_BYTES):
         raise EmotoneError(
-            f"{file} holds more than {MAX_BYTES >> 20} MiB. Remove the columns that are not needed."
+            f"{file} holds more than {limit >> 20} MiB. Remove the columns that are not needed."
         )
 
 
-def _check_rows(file: Path, count: int) -> None:
+def _check_rows(file: Document, count: int) -> None:
     if count > MAX_ROWS:
         raise EmotoneError(f"{file} has more than {MAX_ROWS:,} rows. Use a part of it.")

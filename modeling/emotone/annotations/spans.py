@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from emotone.annotations import cells
 from emotone.annotations.columns import TIMES, find_columns
-from emotone.annotations.sheets import SUFFIXES, TEXT_SUFFIXES, as_text, read_text
+from emotone.annotations.sheets import SUFFIXES, TEXT_SUFFIXES, Document, as_text, read_text
 from emotone.annotations.tables import find_table, read_times, reading, records, time_units
 from emotone.errors import EmotoneError, naming
 
@@ -32,7 +32,7 @@ class Span(NamedTuple):
     recording: str | None = None
 
 
-def load_spans(file: Path) -> list[Span]:
+def load_spans(file: Document) -> list[Span]:
     """In the file's own order. Its extension says what it is."""
     if (suffix := file.suffix.lower()) not in READERS:
         raise EmotoneError(f"{file}: spans are read from files that end in {', '.join(READERS)}.")
@@ -72,7 +72,8 @@ def _checked(item: Any) -> Span:
         for time in (fields["start"], fields["end"])
     )
     values = {role: as_text(fields.get(role)) for role in ("speaker", "text", "channel")}
-    return _span(values | {"start": start, "end": end}, {})._replace(recording=fields.get("recording"))
+    recording = str(name) if (name := fields.get("recording")) else None
+    return _span(values | {"start": start, "end": end}, {})._replace(recording=recording)
 
 
 def _span(values: Mapping[str, str], units: Mapping[str, int]) -> Span:
@@ -87,20 +88,21 @@ def _span(values: Mapping[str, str], units: Mapping[str, int]) -> Span:
     )
 
 
-def _json(file: Path) -> list[Span]:
+def _json(file: Document) -> list[Span]:
     try:
-        content = json.loads(read_text(file))
+        content = json.loads(read_text(file), parse_int=float)  # a huge integer would overflow later
     except (ValueError, RecursionError) as error:
         raise EmotoneError(f"{file} is not whole JSON ({error}). Write it again.") from error
     if not isinstance(content, list) and not (
-        isinstance(content, dict) and content.keys() & {"segments", "chunks"}
+        isinstance(content, dict)
+        and isinstance(content.get("segments", content.get("chunks", 0)), list | None)
     ):
         raise EmotoneError(f"{file} has no list of segments. Give the JSON that Whisper or WhisperX writes.")
     with naming(file):
         return as_spans(content)
 
 
-def _rttm(file: Path) -> Iterator[Span]:
+def _rttm(file: Document) -> Iterator[Span]:
     """Its channel is left unused, since diarisers write 1 for a mix of all."""
     for number, line in enumerate(read_text(file).splitlines(), 1):
         kind, *fields = line.split() or [";;"]
@@ -120,7 +122,7 @@ def _rttm(file: Path) -> Iterator[Span]:
         yield span._replace(end=span.end and round(span.end, 6), recording=name)
 
 
-def _subtitles(file: Path) -> list[Span]:
+def _subtitles(file: Document) -> list[Span]:
     import webvtt
 
     text, form = read_text(file), file.suffix.lower()[1:]
@@ -142,7 +144,7 @@ def _subtitles(file: Path) -> list[Span]:
         return as_spans(spans)
 
 
-def _textgrid(file: Path) -> list[Span]:
+def _textgrid(file: Document) -> list[Span]:
     """Each interval with text is a span, and its tier is its speaker. Tiers of words and phones come last."""
     from praatio.utilities.textgrid_io import parseTextgridStr
 
@@ -161,7 +163,7 @@ def _textgrid(file: Path) -> list[Span]:
     return sorted(spans, key=lambda span: span.start)
 
 
-def _labels_or_table(file: Path) -> Iterable[Span]:
+def _labels_or_table(file: Document) -> Iterable[Span]:
     """Audacity's labels have no header. A line that starts with a backslash gives a label's frequencies."""
     lines = [line for line in read_text(file).splitlines() if line.strip() and not line.startswith("\\")]
     if not all(labels := [AUDACITY_LABEL.fullmatch(line) for line in lines]):
@@ -170,19 +172,19 @@ def _labels_or_table(file: Path) -> Iterable[Span]:
         return as_spans((label[1], label[2], None, label[3]) for label in labels if label)
 
 
-def read_table(file: Path, required: str) -> list[Span]:
+def read_table(file: Document, required: str) -> list[Span]:
     """A table with at least the column of that role. Its paths are relative to its own folder."""
     header, rows = find_table(file, {}, [required])
     columns = find_columns(str(file), header, {}, [required], ROLES)
     found, units = list(records(str(file), header, rows, columns)), time_units(header, columns)
     if header == ["start", "end", "text"] and _are_milliseconds([values for _, values in found]):
         units = dict.fromkeys(units, 1000)
-    files, spans = cells.Files(file.parent), []
+    find, spans = cells.Files(file.parent).find if isinstance(file, Path) else str, []
     for number, values in found:
         with reading(f"{file}, row {number}"):
             if not values.get(required):
                 raise ValueError(f"it has no {required}. Fill that cell, or delete the row.")
-            recording = files.find(values["audio"]) if values.get("audio") else None
+            recording = find(values["audio"]) if values.get("audio") else None
             spans.append(_span(values, units)._replace(recording=recording))
     return spans
 
@@ -195,7 +197,7 @@ def _are_milliseconds(rows: list[dict[str, str]]) -> bool:
 
 
 # In the order of preference, where a recording has several: the earlier tell more.
-READERS: dict[str, Callable[[Path], Iterable[Span]]] = {
+READERS: dict[str, Callable[[Document], Iterable[Span]]] = {
     ".rttm": _rttm,
     ".json": _json,
     ".textgrid": _textgrid,

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 
 from emotone.annotations import cells
 from emotone.annotations.columns import REQUIRED, TIMES, Chosen, is_header, spare_columns, units_per_second
-from emotone.annotations.sheets import Row, Sheet, readings
+from emotone.annotations.sheets import Document, Row, Sheet, readings
 from emotone.errors import EmotoneError
 
 TITLE_ROWS = 50  # how far down the header may be
@@ -45,7 +44,7 @@ def time_units(header: list[str], columns: Mapping[str, int]) -> dict[str, int]:
 
 
 def find_table(
-    file: Path, chosen: Chosen, required: Sequence[str] = REQUIRED
+    file: Document, chosen: Chosen, required: Sequence[str] = REQUIRED
 ) -> tuple[list[str], Iterator[Row]]:
     """The header, and the rows below it."""
     tables: list[tuple[list[str], Sheet]] = []

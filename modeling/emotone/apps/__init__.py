@@ -1,1 +1,1 @@
-"""The pages and pictures that people look at."""
+"""The pages and pictures that people look at, and the server."""

@@ -1,5 +1,6 @@
 """Files to blocks of samples, through PyAV."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -103,10 +104,11 @@ def has_audio(path: Path) -> bool:
         return False
 
 
-def stated_seconds(path: Path) -> float:
+def stated_seconds(source: Path | bytes) -> float:
     """The length by the file's header, or 0 if it has none that can be read."""
     try:
-        with path.open("rb") as file, _open(file, {}) as container:
+        file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+        with file, _open(file, {}) as container:
             return float((container.duration or 0) / av.time_base)
     except (av.FFmpegError, OSError):
         return 0

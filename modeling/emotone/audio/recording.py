@@ -102,7 +102,7 @@ class Recording:
         self._row = source if isinstance(source, Mapping) else {}
         self.excerpt = WHOLE  # known once reading has begun, so that a bad row fails as a bad file does
         self.is_pipe = False
-        self.fraction_read = 0.0
+        self.fraction_read = self.seconds_read = 0.0
 
     @property
     def name(self) -> str:
@@ -119,6 +119,7 @@ class Recording:
             for block in excerpt.cut(resampled(self._stored_blocks(), channels)):
                 if len(block[0]):
                     empty = False
+                    self.seconds_read += len(block[0]) / SAMPLING_RATE
                     yield block
             if empty:
                 raise EmotoneError("there are no samples in it. Record or copy it again.")

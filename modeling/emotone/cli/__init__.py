@@ -22,6 +22,7 @@ COMMANDS: list[str] = [
     "train",
     "export",
     "publish",
+    "serve",
     "demo",
 ]
 

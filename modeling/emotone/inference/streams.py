@@ -9,7 +9,7 @@ from emotone.audio.raw import Encoding, check_encoding, expand
 from emotone.audio.samples import BLOCK_SECONDS, Downmix, Resampler, channels_first, checked_rate, to_float
 from emotone.errors import EmotoneError
 from emotone.inference.baseline import Judge
-from emotone.inference.pieces import Cutter
+from emotone.inference.pieces import Cutter, Piece
 from emotone.inference.scoring import Scorer
 from emotone.inference.timeline import Timeline
 from emotone.results import Segment
@@ -28,10 +28,15 @@ class Stream:
         check_encoding(encoding)
         self._scorer, self._rate, self._encoding = scorer, checked_rate(sampling_rate), encoding
         self._position = 0
+        self._unfinished: list[Piece] = []  # the pieces of the latest refresh, until one is cut for good
         self._restart(judge)
 
-    def feed(self, chunk: Any) -> list[Segment]:
-        """Take an array of samples, or raw mono bytes in the stream's encoding. Any length will do."""
+    def feed(self, chunk: Any, *, refresh: bool = True) -> list[Segment]:
+        """Take an array of samples, or raw mono bytes in the stream's encoding. Any length will do.
+
+        Without `refresh`, the provisional segments hold only what has been scored already, and may end up
+        to six seconds ago. That saves most of a stream's cost, and changes no final segment.
+        """
         if isinstance(chunk, bytes | bytearray | memoryview):
             samples = self._decode(bytes(chunk))
         else:
@@ -41,7 +46,10 @@ class Stream:
             self._waiting_length += len(samples)
         if self._waiting_length < UPDATE_SECONDS * self._rate:
             return []
-        return self._advance(last=False) + self._timeline.provisional(self._cutter.provisional())
+        final = self._advance(last=False)
+        if refresh:
+            self._unfinished = self._cutter.provisional()
+        return final + self._timeline.provisional(self._unfinished)
 
     def flush(self) -> list[Segment]:
         """Finish the audio so far, and drop half a sample. The stream can be fed again; its clock runs on."""
@@ -52,6 +60,7 @@ class Stream:
     def _restart(self, judge: Judge) -> None:
         self._cutter = Cutter(self._scorer.sensitivity, self._position)
         self._timeline = Timeline(self._scorer, judge)
+        self._unfinished = []
         self._odd_byte = b""
         self._resample, self._downmix = Resampler(self._rate), Downmix()
         self._waiting: list[Waveform] = []
@@ -68,6 +77,8 @@ class Stream:
             block = self._resample(samples[start : start + step], ends)
             self._position += len(block)
             pieces = self._cutter.feed(block, last=ends)
+            if pieces:
+                self._unfinished = []
             segments += self._timeline.advance(pieces, ends)[0]
         return segments
 

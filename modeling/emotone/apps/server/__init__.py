@@ -1,0 +1,1 @@
+"""`emotone serve`: predictions over HTTP, and streams over WebSockets."""
