@@ -41,6 +41,8 @@ CASES = {
     "adapt": Case("training", 2, by_default=False),
     "archive": Case("files", 2, by_default=False),
     "hour": Case("files", 2, by_default=False),
+    "conversation": Case("files", 2, by_default=False),
+    "hybrid_files": Case("files", 2, by_default=False),
     "commands": Case("training", 2, by_default=False),
     "server": Case("serving", 2, by_default=False),
     "server_minute": Case("serving", 2, by_default=False),
@@ -63,6 +65,9 @@ def benchmark(
     ] = None,
     model: Annotated[str, typer.Option(help="The SETEAB to time.")] = "seteab-r4",
     hybrid: Annotated[str, typer.Option(help="The hybrid to time.")] = "hybrid",
+    speech: Annotated[
+        Path | None, typer.Option(help="A folder of real speech. The example recording, by default.")
+    ] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Small inputs, timed once: a test, not a figure.")
     ] = False,
@@ -80,8 +85,15 @@ def benchmark(
         print(f"{name}...", file=sys.stderr)
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            cores, rows = fresh.submit(run_case, name, Setting(model, hybrid, Path(scratch), quick)).result()
-        about = {"cores": cores, "quick": quick, "seconds": round(time.perf_counter() - started)}
+            cores, rows = fresh.submit(
+                run_case, name, Setting(model, hybrid, Path(scratch), quick, speech)
+            ).result()
+        about = {
+            "cores": cores,
+            "quick": quick,
+            "speech": speech and speech.name,
+            "seconds": round(time.perf_counter() - started),
+        }
         results.append({"case": name, **about, "machine": machine(), "rows": [asdict(row) for row in rows]})
         if output:
             write(output / f"{name}.json", json.dumps(results[-1], indent=1) + "\n")
@@ -95,6 +107,8 @@ def run_case(name: str, setting: Setting) -> tuple[int, list[Timing]]:
     cores = use_cores(CASES[name].cores)
     os.environ |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a Trainer prints, and the table is the only output
+    if setting.speech:
+        import_module("research.speed.material").speech_folder = setting.speech
     return cores, list(getattr(import_module(f"research.speed.{CASES[name].module}"), name)(setting))
 
 

@@ -1,5 +1,6 @@
 """`emotone predict` as a whole process: its start, many files and long files."""
 
+import json
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -9,15 +10,19 @@ import av
 import numpy as np
 import soxr
 
-from emotone import Recognizer
+from emotone import Recognizer, checkpoint_path
 from emotone.audio import SAMPLING_RATE, Waveform
-from research.speed.interfaces import length_rows, recognizer_interfaces
-from research.speed.material import speech, write_mp3, write_wav, write_wavs
+from emotone.checkpoint import DEFAULT_MODEL
+from emotone.export import export_onnx
+from emotone.inference.pieces import voiced_pieces
+from research.speed.interfaces import length_rows, one_by_one, recognizer_interfaces
+from research.speed.material import speech, utterances, write_mp3, write_wav, write_wavs
 from research.speed.measuring import (
     EMOTONE,
     Cost,
     Setting,
     Timing,
+    Work,
     run_process,
     scaling_rows,
     seconds,
@@ -32,19 +37,24 @@ print(transformers.pipeline("audio-classification", model=sys.argv[1], device="c
 """
 
 
-def predict(setting: Setting, path: Path, *options: str) -> Cost:
-    return run_process(*EMOTONE, "predict", path, "--model", setting.model, "--format", "jsonl", *options)
+def predict(path: Path, *options: object, model: object = DEFAULT_MODEL) -> Cost:
+    form = [] if "--output" in options else ["--format", "jsonl"]
+    return run_process(*EMOTONE, "predict", path, "--model", model, *form, *options)
+
+
+def stock_start(setting: Setting, file: Path) -> Work:
+    from research.speed.peers import stock_pipeline
+
+    stock_pipeline().save_pretrained(setting.scratch / "stock")
+    return partial(run_process, sys.executable, "-c", STOCK_START, setting.scratch / "stock", file)
 
 
 def startup(setting: Setting) -> Iterator[Timing]:
-    from research.speed.peers import stock_pipeline
-
     file = write_wav(setting.scratch / "clip.wav", speech(5))
-    stock_pipeline().save_pretrained(setting.scratch / "stock")
     times = side_by_side(
         setting.size(3),
-        ours=partial(predict, setting, file),
-        stock=partial(run_process, sys.executable, "-c", STOCK_START, setting.scratch / "stock", file),
+        ours=partial(predict, file),
+        stock=stock_start(setting, file),
         help=partial(run_process, *EMOTONE, "--help"),
         python=partial(run_process, sys.executable, "-c", ""),
     )
@@ -62,11 +72,11 @@ def bare_blocks(file: Path) -> Iterator[Waveform]:
             yield samples if frame.sample_rate == SAMPLING_RATE else resampler.resample_chunk(samples)
 
 
-def many_files(setting: Setting, counts: list[int], target: float | None) -> Iterator[Timing]:
-    engine, costs = Recognizer(setting.model, threads=1).scorer.engine, []
+def many_files(setting: Setting, counts: list[int]) -> Iterator[Timing]:
+    engine, costs = Recognizer(threads=1).scorer.engine, []
     for count in counts:
         paths = write_wavs(setting.scratch / str(count), count)
-        costs.append(predict(setting, setting.scratch / str(count), "--jobs", "2"))
+        costs.append(predict(setting.scratch / str(count), "--jobs", "2"))
         bare = seconds(lambda: [engine([np.concatenate([*bare_blocks(path)])]) for path in paths])  # noqa: B023
         work = f"`emotone predict`, {count:,} wav file{'s' * (count > 1)}, start included"
         against = "a bare loop of decoding and the model, one core, already started"
@@ -77,19 +87,65 @@ def many_files(setting: Setting, counts: list[int], target: float | None) -> Ite
 
 
 def files(setting: Setting) -> Iterator[Timing]:
-    return many_files(setting, [1, setting.size(100, 2), setting.size(1_000, 20)], None)
+    return many_files(setting, [1, setting.size(100, 2), setting.size(1_000, 20)])
 
 
 def archive(setting: Setting) -> Iterator[Timing]:
-    return many_files(setting, [setting.size(1_000, 2), setting.size(10_000, 20)], 1.6)
+    return many_files(setting, [setting.size(1_000, 2), setting.size(10_000, 20)])
 
 
 def hour(setting: Setting) -> Iterator[Timing]:
     minutes = setting.size(6)
-    tenth = predict(setting, write_mp3(setting.scratch / "tenth.mp3", minutes), "--timeline")
-    whole = predict(setting, file := write_mp3(setting.scratch / "whole.mp3", 10 * minutes), "--timeline")
+    tenth = predict(write_mp3(setting.scratch / "tenth.mp3", minutes), "--timeline")
+    whole = predict(file := write_mp3(setting.scratch / "whole.mp3", 10 * minutes), "--timeline")
     decoding = seconds(lambda: sum(map(len, bare_blocks(file))))
     work = f"`emotone predict --timeline`, a {10 * minutes}-minute mp3"
     yield Timing(work, whole.seconds, "only decoding and resampling it", decoding, "within")
     yield from scaling_rows(work, whole, f"{minutes} min", tenth)
     yield from length_rows(recognizer_interfaces(setting), [setting.size(360, 2), setting.size(3_600, 20)], 1)
+
+
+def conversation(setting: Setting) -> Iterator[Timing]:
+    """Spans, a baseline and the output formats, each against the plain timeline of the same hour."""
+    costs = []
+    for length in (setting.size(360, 9), setting.size(3_600, 90)):
+        file = write_wav(setting.scratch / f"{length}.wav", speech(length))
+        starts = enumerate(np.arange(0, length - 3, 3.6).tolist())
+        lines = [
+            {"start": at, "end": at + 3.4, "speaker": f"s{n % 4}", "text": "Some words."} for n, at in starts
+        ]
+        (spans := file.with_suffix(".json")).write_text(json.dumps(lines))
+        costs.append(predict(file, "--spans", spans))
+    plain, against = predict(file, "--timeline", "--no-baseline").seconds, "the plain timeline"
+    work = f"`--spans`, {len(lines):,} lines in {length // 60} minutes"
+    yield Timing(work, costs[1].seconds, against, plain, "within")
+    yield from scaling_rows(work, costs[1], "a tenth", costs[0])
+    calm = write_wav(setting.scratch / "calm.wav", speech(10))
+    options = {"a learned baseline": [], "a given baseline": ["--baseline", calm]}
+    for ending in ("csv", "srt", "TextGrid"):
+        options[f"`--output` as .{ending}"] = ["--output", setting.scratch / f"out.{ending}"]
+    for work, extra in options.items():
+        yield Timing(work, predict(file, "--timeline", *extra).seconds, against, plain, "within")
+
+
+def hybrid_files(setting: Setting) -> Iterator[Timing]:
+    """In int8: from a cold start without torch, and on two cores."""
+    export_onnx(checkpoint_path(setting.hybrid), graph := setting.scratch / "hybrid.onnx", int8=True)
+    file = write_wav(setting.scratch / "clip.wav", speech(5))
+    ours, stock = partial(predict, file, model=graph), stock_start(setting, file)
+    times, work = (
+        side_by_side(setting.size(2), ours=ours, stock=stock),
+        "the exported hybrid from a cold start",
+    )
+    yield Timing(work, times["ours"], "the stock pipeline's cold start", times["stock"])
+    yield Timing(f"{work}: memory", ours().megabytes, "the stock pipeline", stock().megabytes, "within", "MB")
+    one, two = Recognizer(graph, threads=1), Recognizer(graph, threads=2)
+    clips, call = utterances(setting.size(40, 2)), speech(setting.size(180, 20))
+    pieces = [piece.samples for piece in voiced_pieces(call, one.scorer.sensitivity)]
+    for work, audio, parts in (
+        (f"{len(clips)} short clips", clips, clips),
+        ("a call of 3 minutes", call, pieces),
+    ):
+        alone = seconds(partial(one_by_one, partial(one.predict, sampling_rate=SAMPLING_RATE), parts))
+        together = seconds(partial(two.predict, audio, SAMPLING_RATE))
+        yield Timing(f"the hybrid in int8, {work}", together, "one clip at a time on one core", alone)

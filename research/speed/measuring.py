@@ -29,6 +29,7 @@ class Setting:
     hybrid: str
     scratch: Path
     quick: bool
+    speech: Path | None = None
 
     def size(self, full: int, least: int = 1) -> int:
         return least if self.quick else full
@@ -85,17 +86,17 @@ class Cost(NamedTuple):
 
 
 def run_process(*command: object) -> Cost:
-    """A whole process's time, and its resident memory at the highest of 50 readings a second."""
+    """A whole process's time, and its and its children's memory at the highest of ten readings a second."""
     started, finished, peaks = time.perf_counter(), threading.Event(), [0]
     process = subprocess.Popen(
         list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     )
 
     def watch() -> None:
-        with suppress(psutil.NoSuchProcess):
-            watched = psutil.Process(process.pid)
-            while not finished.wait(0.02):
-                peaks.append(watched.memory_info().rss)
+        watched = psutil.Process(process.pid)
+        while not finished.wait(0.1):
+            with suppress(psutil.NoSuchProcess):
+                peaks.append(sum(each.memory_info().rss for each in (watched, *watched.children())))
 
     threading.Thread(target=watch, daemon=True).start()
     _, messages = process.communicate()

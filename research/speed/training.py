@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
-from research.speed.material import write_manifest
+from emotone.audio import SAMPLING_RATE
+from research.speed.material import utterances, write_manifest
 from research.speed.measuring import EMOTONE, Cost, Setting, Timing, run_process, scaling_rows, seconds
 
 EPOCHS = 4
@@ -32,7 +33,6 @@ def epoch(setting: Setting) -> Iterator[Timing]:
     recipe = load_recipe("seteab-r4", [f"epochs={EPOCHS}", "augmentation.crop=0"])
     files = [audio["path"] for audio in column(splits["train"], "audio")]
     clips = list(zip(files, column(splits["train"], "label"), strict=True))
-    # First, because our Trainer tunes the process's allocator, which would speed the textbook's up too.
     textbook = textbook_epoch(clips, recipe.batch_size, setting.scratch / "textbook")
     whole = seconds(partial(train, recipe, splits, setting.scratch / "run"))
     history = json.loads((setting.scratch / "run" / "run.json").read_bytes())["history"]
@@ -74,13 +74,16 @@ def adapt(setting: Setting) -> Iterator[Timing]:
 
     count, shorter = setting.size(200, 30), ["epochs=1"] * setting.quick
     manifest = write_manifest(setting.scratch / "clips", count)
-    models = {"SETEAB": (setting.model, 120), "the hybrid": (checkpoint_path(setting.hybrid), 600)}
+    played = sum(map(len, utterances(count))) / SAMPLING_RATE
+    models = {"compact": "compact", "SETEAB": setting.model, "the hybrid": checkpoint_path(setting.hybrid)}
     os.environ["EMOTONE_CACHE"] = str(setting.scratch / "cache")
-    for name, (model, limit) in models.items():
+    for name, model in models.items():
         cost = run_process(
             *EMOTONE, "adapt", model, "--data", manifest, "--output", setting.scratch / name, *shorter
         )
-        yield Timing(f"`emotone adapt`, {name}, {count} clips", cost.seconds, "its limit", limit, "within")
+        yield Timing(
+            f"`emotone adapt`, {name}, {count} clips", cost.seconds, "playing them", played, "within"
+        )
 
 
 def commands(setting: Setting) -> Iterator[Timing]:

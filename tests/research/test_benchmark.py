@@ -39,5 +39,5 @@ def test_a_chosen_case_is_saved_as_json_and_markdown(tmp_path):
 @pytest.mark.slow
 def test_every_case_runs(tmp_path):
     results = run_quickly(tmp_path, "all", "--hybrid", save_tiny_hybrid(tmp_path))
-    assert len(results) == 15 and all(results.values())
+    assert len(results) == 17 and all(results.values())
     assert results["clip"][0]["ratio"] > 20

@@ -4,7 +4,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,13 +32,18 @@ def available_cores() -> int:
 def map_in_order(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Generator[Result, None, None]:
-    """`map` on threads. Unlike `Executor.map` it takes only a few items ahead, so memory stays flat."""
-    pool = ThreadPoolExecutor(threads)
+    return submit_in_order(ThreadPoolExecutor(threads), function, items, ahead=8 * threads)
+
+
+def submit_in_order(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Generator[Result, None, None]:
+    """Unlike `Executor.map` it takes only a few items ahead, so memory stays flat. It shuts the pool down."""
     running: deque[Future[Result]] = deque()
     try:
         for item in items:
             running.append(pool.submit(function, item))
-            while running and (len(running) > 8 * threads or running[0].done()):
+            while running and (len(running) > ahead or running[0].done()):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
