@@ -5,6 +5,7 @@ from pathlib import Path
 
 import emotone
 from emotone.checkpoint import (
+    AUTO_CLASSES,
     CONFIG,
     GRAPH,
     PREPROCESSOR,
@@ -22,7 +23,7 @@ from emotone.corpora import CORPORA
 from emotone.files import atomic
 from emotone.training import load_recipe
 
-FILES = (CONFIG, PREPROCESSOR, WEIGHTS, GRAPH, RECIPE, RUN)
+FILES = (CONFIG, PREPROCESSOR, AUTO_CLASSES, WEIGHTS, GRAPH, RECIPE, RUN)
 RELEASE_RECIPES = Path(__file__).with_name("recipes")
 
 

@@ -190,7 +190,15 @@ def test_the_page_on_publishing_runs(on_stage, hub):  # noqa: F811
 
 
 @pytest.mark.parametrize(
-    "name", ["predict_clip", "use_pipeline", "angriest_moments", "score_with_datasets", "score_with_ray"]
+    "name",
+    [
+        "fine_tune_with_trainer",
+        "predict_clip",
+        "use_pipeline",
+        "angriest_moments",
+        "score_with_datasets",
+        "score_with_ray",
+    ],
 )
 def test_an_example_without_arguments_says_how_to_run_it(name, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name])

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import emotone
+from emotone.checkpoint import AUTO_CLASSES
 
 PACKAGE = Path(emotone.__file__).parent
 # Each may import only from those before it.
@@ -45,6 +46,7 @@ def test_a_folder_imports_only_from_those_above_it():
     upward = [
         f"{file.relative_to(PACKAGE)} imports {module}"
         for file in PACKAGE.rglob("*.py")
+        if file.name != AUTO_CLASSES
         for dots, module in imports(file)
         if dots > 1
         or (
@@ -63,7 +65,7 @@ def test_models_can_be_remote_code(file):
 
 
 def test_no_two_files_or_classes_share_a_name():
-    files = [file for file in PACKAGE.rglob("*.py") if file.stem != "__init__"]
+    files = [file for file in PACKAGE.rglob("*.py") if file.name not in ("__init__.py", AUTO_CLASSES)]
     trees = [ast.parse(file.read_bytes()) for file in files]
     classes = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
     counts = Counter([*(file.name for file in files), *classes])

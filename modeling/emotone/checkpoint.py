@@ -6,6 +6,7 @@ torch is imported only by what loads weights, so the rest runs on the base insta
 import hashlib
 import json
 import os
+import re
 import shutil
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,7 @@ from typing import Any, Literal
 
 from emotone.errors import EmotoneError, needs_extra
 from emotone.files import atomic, cache_folder, file_sha256, read_json
+from emotone.labels import NO_VOICE, VOICE
 from emotone.text import printable
 
 DEFAULT_MODEL = "compact"
@@ -22,6 +24,7 @@ BUNDLED = Path(__file__).with_name("checkpoints")
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS, GRAPH = "model.safetensors", "model.onnx"
 TRAINED = "trained.safetensors"  # in place of WEIGHTS, where the frozen backbones are left out
+AUTO_CLASSES = "installed_emotone.py"  # which config.json names, for transformers
 RECIPE, RUN, CLIPS = "recipe.yaml", "run.json", "clips.csv"
 METRICS, ROBUSTNESS, ADAPTATION = "metrics.json", "yardstick.json", "adaptation.json"
 RECORDS = (RECIPE, RUN, METRICS, ROBUSTNESS)
@@ -145,6 +148,8 @@ def read_config(folder: Path) -> dict[str, Any]:
                 f"{folder}: the checkpoint has format {config['format_version']}, and this emotone reads up "
                 f"to {FORMAT_VERSION}. Upgrade emotone."
             )
+        if config.get("problem_type") == "regression":  # whose id2label names the ratings
+            return config | {"labels": [VOICE, NO_VOICE]}
         return config | {"labels": [config["id2label"][str(i)] for i in range(len(config["id2label"]))]}
     except FileNotFoundError as error:
         raise EmotoneError(
@@ -313,7 +318,7 @@ def _build(bundled: Path, whole: Path) -> None:
 
 
 def _copy_small_files(source: Path, destination: Path) -> None:
-    for name in (CONFIG, PREPROCESSOR, *RECORDS):
+    for name in (CONFIG, PREPROCESSOR, AUTO_CLASSES, *RECORDS):
         if (source / name).is_file():
             shutil.copyfile(source / name, destination / name)
     # safetensors writes for its owner alone, but an image is often built by one user and run by another.
@@ -329,6 +334,7 @@ def graph_metadata(folder: Path) -> dict[str, str]:
         settings["normalization"] = config["normalization"]
     return {
         "labels": json.dumps(config["labels"]),
+        **({"ratings": json.dumps(config["ratings"])} if config.get("ratings") else {}),
         "weights_sha256": file_sha256(folder / WEIGHTS),
         "settings": json.dumps(settings),
     }
@@ -340,8 +346,9 @@ def describes_checkpoint(metadata: Mapping[str, str], folder: Path) -> bool:
 
 
 def checkpoint_hash(folder: Path) -> str:
-    """Of the weights and the whole config."""
+    """Of the weights and the config, but for where it says that the code is."""
     config = (folder / CONFIG).read_text(encoding="utf-8")  # as text, since git may change its line endings
+    config = re.sub(r'  "auto_map": \{[^}]*\},\n', "", config)
     weights = (bytes.fromhex(file_sha256(file)) for file in sorted(folder.glob("*.safetensors")))
     return hashlib.sha256(b"".join([hashlib.sha256(config.encode()).digest(), *weights])).hexdigest()
 

@@ -1,7 +1,7 @@
 """Importing this registers emotone's models with the Auto classes and `pipeline("audio-classification")`."""
 
 import pkgutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,7 @@ class EmotionPipeline(AudioClassificationPipeline):
     def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
         """`[{"label", "score"}, ...]` for a recording; a list of those for a list or a folder.
 
-        As in the stock pipeline, a generator or a dataset gives an iterator.
+        As in the stock pipeline, a generator gives an iterator, and a dataset one that has a length.
         """
         kwargs.pop("num_workers", None)
         options = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
@@ -82,7 +82,9 @@ class EmotionPipeline(AudioClassificationPipeline):
         results = self._classify([inputs] if sources is None else sources, batch_size, **options)
         if sources is None:
             return next(results)
-        return list(results) if isinstance(sources, Sequence) or hasattr(sources, "dtype") else results
+        if isinstance(sources, Sequence) or hasattr(sources, "dtype"):
+            return list(results)
+        return CountedResults(results, len(sources)) if isinstance(sources, Sized) else results
 
     def _classify(
         self, sources: Any, batch_size: int | None, sampling_rate: int | None = None, **options: Any
@@ -97,6 +99,19 @@ class EmotionPipeline(AudioClassificationPipeline):
         )
         for outcome in predict_all(job, recordings, batch_size or self._batch_size or DEFAULT_BATCH_SIZE, 1):
             yield ranked(unwrap(outcome)[0], **options)
+
+
+class CountedResults(Iterator[Any]):
+    """Results that are made as they are asked for, and whose number a progress bar can know."""
+
+    def __init__(self, results: Iterator[Any], count: int) -> None:
+        self._results, self._count = results, count
+
+    def __next__(self) -> Any:
+        return next(self._results)
+
+    def __len__(self) -> int:
+        return self._count
 
 
 def _conventional_rate(source: Any) -> int | None:

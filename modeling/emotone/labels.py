@@ -6,6 +6,7 @@ from pathlib import Path
 
 from emotone.errors import EmotoneError, some
 
+VOICE = "voice"  # the label of clips that have only ratings, and of a model trained on them
 NO_VOICE = "no_voice"
 NEUTRAL = "neutral"
 UNSURE = "unsure"  # in place of an emotion that is too weak a guess

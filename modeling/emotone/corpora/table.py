@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from datasets import (
     Audio,
@@ -15,15 +16,20 @@ from datasets import (
     DatasetDict,
     DatasetInfo,
     Features,
+    List,
     Value,
     concatenate_datasets,
 )
+from numpy.typing import NDArray
 
 OWN = "own"  # the corpus of a user's clips
 Span = tuple[float | None, float | None, int | None]  # start, end, channel; None means whole
 
 
 SPLITS = ("train", "validation", "test")
+# Columns of named numbers, which a table has only if some clip does.
+VOTES, RATINGS = JUDGEMENTS = ("votes", "ratings")
+Numbers = tuple[tuple[str, float], ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Clip:
     channel: int | None = None
     split: str = "train"
     origin: str = field(default="", compare=False)  # the row of a manifest, for messages
+    votes: Numbers = ()  # each label's share, where raters differ or are counted; `label` has the most
+    ratings: Numbers = ()  # such as arousal, as the raters' mean
 
 
 def clip_features(labels: Iterable[str]) -> Features:
@@ -58,6 +66,8 @@ def clip_features(labels: Iterable[str]) -> Features:
 def to_arrow(clips: Sequence[Clip], features: Features) -> pa.Table:
     # Through Arrow, because datasets needs torchcodec to encode an Audio value, even a path.
     columns = {name: [getattr(clip, name) for clip in clips] for name in set(features) - {"audio", "label"}}
+    for kind in set(JUDGEMENTS) & set(features):
+        columns[kind] = [[{"name": name, "value": value} for name, value in cell] for cell in columns[kind]]
     columns["audio"] = [{"bytes": None, "path": clip.path} for clip in clips]
     columns["label"] = features["label"].str2int([clip.label for clip in clips])
     return pa.table(columns, schema=features.arrow_schema)
@@ -66,6 +76,9 @@ def to_arrow(clips: Sequence[Clip], features: Features) -> pa.Table:
 def to_tables(clips: Sequence[Clip]) -> DatasetDict:
     """A table for each split that has clips, all with the same labels."""
     features = clip_features(clip.label for clip in clips)
+    for kind in JUDGEMENTS:
+        if any(getattr(clip, kind) for clip in clips):
+            features[kind] = List({"name": Value("string"), "value": Value("float64")})
     parts = {split: [clip for clip in clips if clip.split == split] for split in SPLITS}
     return DatasetDict(
         {split: _wrap(to_arrow(part, features), features) for split, part in parts.items() if part}
@@ -91,6 +104,28 @@ def label_names(table: Dataset) -> list[str]:
     """Each row's label, by name."""
     names = table.features["label"].names
     return [names[index] for index in column(table, "label")]
+
+
+def named_numbers(table: Dataset, kind: str) -> list[dict[str, float]]:
+    """Each row's `votes` or `ratings`, by name."""
+    cells = column(table, kind) if kind in table.column_names else [None] * len(table)
+    return [{each["name"]: each["value"] for each in cell or ()} for cell in cells]
+
+
+def rating_names(table: Dataset) -> list[str]:
+    return list(dict.fromkeys(name for row in named_numbers(table, RATINGS) for name in row))
+
+
+def rating_matrix(table: Dataset, names: Sequence[str]) -> NDArray[np.float64]:
+    """`(clips, names)`, with NaN where a clip lacks a rating."""
+    rows = [[row.get(name, np.nan) for name in names] for row in named_numbers(table, RATINGS)]
+    return np.array(rows, np.float64).reshape(len(table), len(names))
+
+
+def judgements(table: Dataset) -> dict[str, list[str]]:
+    """Any votes and ratings as text, by which a changed table is told from the one that a run began on."""
+    kinds = (kind for kind in JUDGEMENTS if kind in table.column_names)
+    return {kind: [json.dumps(row) for row in named_numbers(table, kind)] for kind in kinds}
 
 
 def take(table: Dataset, rows: Iterable[int]) -> Dataset:
@@ -154,6 +189,6 @@ def stratified_sample(table: Dataset, count: int, seed: int = 0) -> Dataset:
 
 
 def fingerprint(table: Dataset) -> str:
-    """Changes with any clip's name, audio, label or place."""
-    rows = [column(table, "id"), column(table, "digest"), label_names(table)]
+    """Changes with any clip's name, audio, label, votes, ratings or place."""
+    rows = [column(table, "id"), column(table, "digest"), label_names(table), *judgements(table).values()]
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]

@@ -4,7 +4,7 @@ Every metric is a function of counts that add up over clips. Resampling speakers
 therefore a matrix product, where calling scikit-learn (the tests' reference) would take a minute.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,13 @@ METRICS_KEY = f"{UA_KEY} Calibration error is the mean gap between a score and h
 def ratio(numerator: Array, denominator: Array) -> Array:
     """Divide, giving 0 where there was nothing to count."""
     return np.asarray(numerator / np.where(denominator == 0, 1, denominator))
+
+
+def draws(groups: int, seed: int = 0) -> Iterator[Array]:
+    """How often each resample draws each group, in blocks of `(resamples, groups)`."""
+    rng = np.random.default_rng(seed)
+    for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
+        yield rng.multinomial(groups, np.full(groups, 1 / groups), RESAMPLES_AT_ONCE).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -85,12 +92,10 @@ class Counts:
 
     def resampled(self, seed: int = 0) -> "Counts":
         """Draw the groups with replacement; each group of the result is one whole resample."""
-        groups, rng = len(self.support), np.random.default_rng(seed)
         sums: dict[str, list[Array]] = {name: [] for name in vars(self)}
-        for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
-            draws = rng.multinomial(groups, np.full(groups, 1 / groups), RESAMPLES_AT_ONCE).astype(np.float64)
+        for drawn in draws(len(self.support), seed):
             for name, counts in vars(self).items():
-                sums[name].append(draws @ counts)
+                sums[name].append(drawn @ counts)
         return Counts(**{name: np.concatenate(parts) for name, parts in sums.items()})
 
     @property

@@ -28,10 +28,10 @@ def plot_curves(history: Sequence[Mapping[str, float]], file: Path) -> None:
     figure = new_figure(9, 3.4)
     panels = {
         "loss": {"loss": "training", "eval_loss": "validation"},
-        "validation score": {"eval_ua": "UA", "eval_macro_f1": "macro F1"},
+        "validation score": {"eval_ua": "UA", "eval_macro_f1": "macro F1", "eval_ccc": "CCC"},
     }
     for axes, (title, curves) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        for (key, name), colour in zip(curves.items(), (BLUE, ORANGE), strict=True):
+        for (key, name), colour in zip(curves.items(), (BLUE, ORANGE, GREY), strict=False):
             points = [(row["epoch"], row[key]) for row in history if row.get(key) is not None]
             if points:
                 axes.plot(*zip(*points, strict=True), ".-", color=colour, label=name)

@@ -1,18 +1,27 @@
 """A model's probabilities for labelled clips, and the views of them that get scored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from datasets import Dataset
 
 from emotone.corpora import column, label_names
-from emotone.evaluation import metrics
+from emotone.corpora.table import rating_matrix, rating_names
+from emotone.evaluation import concordance, metrics
 from emotone.evaluation.metrics import Array
 from emotone.files import atomic
 from emotone.text import spreadsheet_text
+
+# The columns of a rating: the raters' in a table of clips, and a model's among its answers.
+RATED, PREDICTED = "rated({})", "predicted({})"
+
+
+def _named(columns: Iterable[str], form: str) -> list[str]:
+    return [name[len(form) - 3 : -1] for name in columns if name.startswith(form[:-3]) and name.endswith(")")]
 
 
 def clip_frame(table: Dataset) -> pd.DataFrame:
@@ -20,7 +29,9 @@ def clip_frame(table: Dataset) -> pd.DataFrame:
     names = ("id", "corpus", "speaker", "sex", "start", "end", "channel", "duration")
     clips = pd.DataFrame({name: column(table, name) for name in names})
     clips.insert(1, "file", [audio["path"] for audio in column(table, "audio")])
-    return clips.assign(channel=clips["channel"].astype("Int64"), label=label_names(table))
+    ratings = rating_names(table)
+    rated = dict(zip(map(RATED.format, ratings), rating_matrix(table, ratings).T, strict=True))
+    return clips.assign(channel=clips["channel"].astype("Int64"), label=label_names(table), **rated)
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,13 @@ class ScoredClips:
     def of(
         cls, clips: pd.DataFrame, answers: pd.DataFrame, names: Mapping[str, str] | None = None
     ) -> "ScoredClips":
-        """`answers` has a column for each label. `names` renames them; those of one name are summed."""
+        """`answers` has a column for each label. `names` renames them; those of one name are summed.
+
+        Its `PREDICTED` columns join those of `clips`.
+        """
+        predicted = [PREDICTED.format(name) for name in _named(answers.columns, PREDICTED)]
+        clips = clips.assign(**{name: answers[name].to_numpy(np.float64) for name in predicted})
+        answers = answers.drop(columns=predicted)
         renamed = [(names or {}).get(label, label) for label in answers.columns]
         labels = list(dict.fromkeys([*renamed, *sorted(set(clips["label"]))]))
         membership = np.array(renamed)[:, None] == np.array(labels)
@@ -99,6 +116,39 @@ class ScoredClips:
 
     def intervals(self) -> dict[str, list[float]]:
         return metrics.intervals(self.references, self.probabilities, self.independent_units()[1])
+
+    @property
+    def ratings(self) -> list[str]:
+        """Those that the model gives and some clip has."""
+        rated = _named(self.clips.dropna(axis=1, how="all").columns, RATED)
+        return [name for name in rated if PREDICTED.format(name) in self.clips]
+
+    def rating(self, name: str) -> tuple[Array, Array]:
+        """The raters' and the model's. A clip in which it found no voice counts as its mean answer."""
+        given = self.clips[PREDICTED.format(name)]
+        return self.clips[RATED.format(name)].to_numpy(), given.fillna(given.mean()).fillna(0).to_numpy()
+
+    def rating_scores(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: concordance.agreement(*self.rating(name))
+            | {"interval": concordance.ccc_interval(*self.rating(name), self.independent_units()[1])}
+            for name in self.ratings
+        }
+
+    def minus(self, other: "ScoredClips") -> dict[str, Any]:
+        """The paired difference from another model's answers for the same clips: in UA, and each CCC."""
+        labels, groups = list(dict.fromkeys(self.labels + other.labels)), self.independent_units()[1]
+        ours, theirs = (
+            each.probabilities @ (np.array(each.labels)[:, None] == np.array(labels))
+            for each in (self, other)
+        )
+        gain, interval = metrics.paired_difference(self.references, ours, theirs, groups)
+        ratings = {
+            name: concordance.ccc_difference(*self.rating(name), other.rating(name)[1], groups)
+            for name in self.ratings
+            if name in other.ratings
+        }
+        return {"ua": gain, "interval": interval} | ({"ratings": ratings} if ratings else {})
 
     def recalls(self) -> dict[str, float]:
         recall = dict(zip(self.labels, self.counts().recall[0].tolist(), strict=True))

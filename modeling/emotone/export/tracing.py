@@ -31,7 +31,7 @@ OPSET = 17
 # An input with a default is optional. A clip that `lengths` does not reach takes the whole row.
 LOOP = """
 batch (float[batch, samples] waveform, int64[given] lengths)
-    => (float[batch, {labels}] probabilities, float[batch, {width}] embedding)
+    => (float[batch, {labels}] probabilities, float[batch, {width}] embedding{ratings})
     <int64[0] lengths = {{}}, int64[1] axis_zero = {{0}}, int64[1] axis_one = {{1}},
      int64[3] no_padding = {{0, 0, 0}}, int64[1] fewest_samples = {{{fewest_samples}}}>
 {{
@@ -40,8 +40,8 @@ batch (float[batch, samples] waveform, int64[given] lengths)
     whole_rows = Expand (row_width, row_count)
     row_lengths = Concat <axis = 0> (lengths, whole_rows)
     trips = Squeeze (row_count)
-    probabilities, embedding = Loop (trips, "") <body = one_clip (int64 row, bool go_on)
-        => (bool going_on, float[{labels}] clip_probabilities, float[{width}] clip_embedding)
+    probabilities, embedding{looped_ratings} = Loop (trips, "") <body = one_clip (int64 row, bool go_on)
+        => (bool going_on, float[{labels}] clip_probabilities, float[{width}] clip_embedding{clip_ratings})
     {{
         going_on = Identity (go_on)
         row_start = Unsqueeze (row, axis_zero)
@@ -60,6 +60,12 @@ batch (float[batch, samples] waveform, int64[given] lengths)
 """
 
 
+def answers(output: Any) -> tuple[Tensor, ...]:
+    """For a batch of one: its probabilities, its embedding, and its ratings if the model gives any."""
+    found = output.log_probabilities.exp(), output.embedding, output.ratings
+    return tuple(each[0] for each in found if each is not None)
+
+
 class MelClip(nn.Module):
     fewest_samples = MIN_SAMPLES
 
@@ -71,11 +77,11 @@ class MelClip(nn.Module):
         if isinstance(model, SeteabForAudioClassification):
             self.model.seteab = ExportedSeteab(model.seteab)
 
-    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, ...]:
         shortened = shorten_pauses(clip) if self.shortens_pauses else clip
         features = self.log_mel(shortened, None, self.model.config.normalization)
         output = self.model.score(features, None)
-        return output.logits.exp()[0], output.embedding[0]
+        return answers(output)
 
 
 class HybridClip(nn.Module):
@@ -87,17 +93,17 @@ class HybridClip(nn.Module):
         factor_dft(self.front_end.log_mel)
         self.model, self.shortens_pauses = model, extractor.shortens_pauses
 
-    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, ...]:
         shortened = shorten_pauses(clip) if self.shortens_pauses else clip
         with SpelledOutTransposes():
             output = self.model(**self.front_end(shortened, samples - clip.shape[1] + shortened.shape[1]))
-        return output.logits.exp()[0], output.embedding[0]
+        return answers(output)
 
 
 class CompactClip(HybridClip):
     """Without masks over the samples, which would be a tenth of so small a model's time."""
 
-    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, ...]:
         clip = shorten_pauses(clip) if self.shortens_pauses else clip
         levelled = self.front_end.normalise_peak(clip[:, : samples[0]], None)
         levelled = F.pad(levelled, (0, clip.shape[1] - levelled.shape[1]))
@@ -106,7 +112,7 @@ class CompactClip(HybridClip):
         with SpelledOutTransposes():
             stream = self.model.semantic.finish(log_mel, frames, self.model.kernels)
             output = self.model.fuse({"semantic": stream}, log_mel)
-        return output.logits.exp()[0], output.embedding[0]
+        return answers(output)
 
 
 class SpelledOutTransposes(TorchFunctionMode):
@@ -137,7 +143,11 @@ def trace_clip(model: Any, extractor: Any) -> tuple[onnx.ModelProto, int]:
             dynamo=False,
             opset_version=OPSET,
             input_names=["clip", "cut_length"],
-            output_names=["clip_probabilities", "clip_embedding"],
+            output_names=[
+                "clip_probabilities",
+                "clip_embedding",
+                *["clip_ratings"] * bool(model.config.ratings),
+            ],
             dynamic_axes={"clip": {1: "clip_samples"}},
         )
     return lift_constants(onnx.load_from_string(serialized.getvalue())), clip.fewest_samples
@@ -155,8 +165,18 @@ def lift_constants(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def loop_over_batch(clip: onnx.ModelProto, fewest_samples: int, labels: int, width: int) -> onnx.ModelProto:
-    graph = onnx.parser.parse_graph(LOOP.format(fewest_samples=fewest_samples, labels=labels, width=width))
+def loop_over_batch(
+    clip: onnx.ModelProto, fewest_samples: int, labels: int, width: int, ratings: int = 0
+) -> onnx.ModelProto:
+    third_output = {
+        "ratings": f", float[batch, {ratings}] ratings",
+        "looped_ratings": ", ratings",
+        "clip_ratings": f", float[{ratings}] clip_ratings",
+    }
+    optional = third_output if ratings else dict.fromkeys(third_output, "")
+    graph = onnx.parser.parse_graph(
+        LOOP.format(fewest_samples=fewest_samples, labels=labels, width=width, **optional)
+    )
     body = graph.node[-1].attribute[0].g
     body.node.extend(clip.graph.node)
     body.initializer.extend(clip.graph.initializer)

@@ -33,11 +33,11 @@ def write_onnx(folder: Path, output: Path, int8: bool) -> float:
         raise EmotoneError(
             f"{folder} is over 2 GB, the limit of one ONNX file. Read fewer layers, or use torch."
         )
-    expected, embeddings = torch_answers(model, extractor)
+    expected = torch_answers(model, extractor)
     clip, fewest_samples = trace_clip(model, extractor)
     if int8:
         clip = store_in_int8(clip if network_kind(model.config) == "mel" else multiply_in_int8(clip))
-    exported = loop_over_batch(store_in_float16(clip), fewest_samples, expected.shape[1], embeddings.shape[1])
+    exported = loop_over_batch(store_in_float16(clip), fewest_samples, *(each.shape[1] for each in expected))
     about = {
         "sampling_rate": str(SAMPLING_RATE),
         "precision": "int8" if int8 else "float32",
@@ -45,7 +45,7 @@ def write_onnx(folder: Path, output: Path, int8: bool) -> float:
     }
     onnx.helper.set_model_props(exported, graph_metadata(folder) | about)
     serialized = exported.SerializeToString()
-    difference = largest_difference(serialized, expected, embeddings)
+    difference = largest_difference(serialized, *expected)
     if not difference <= (INT8_TOLERANCE if int8 else FLOAT_TOLERANCE):
         cure = "Export it without int8." if int8 else "Check that its weights are finite, or run it on torch."
         raise EmotoneError(
@@ -70,19 +70,24 @@ def probe_clips() -> list[NDArray[np.float32]]:
     return [*clips, np.concatenate([clips[-2], np.zeros(SAMPLING_RATE * 2, np.float32), clips[-2]])]
 
 
-def torch_answers(model: Any, extractor: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The probabilities and embeddings of the probe clips."""
+def torch_answers(model: Any, extractor: Any) -> list[NDArray[np.float32]]:
+    """The probabilities, embeddings and any ratings of the probe clips."""
     with torch.no_grad():
         output = model(**extractor(probe_clips(), sampling_rate=SAMPLING_RATE, return_tensors="pt"))
-    return output.logits.softmax(-1).numpy(), output.embedding.numpy()
+    found = output.log_probabilities.exp(), output.embedding, output.ratings
+    return [each.numpy() for each in found if each is not None]
 
 
 def largest_difference(
-    serialized: bytes, probabilities: NDArray[np.float32], embeddings: NDArray[np.float32]
+    serialized: bytes,
+    probabilities: NDArray[np.float32],
+    embeddings: NDArray[np.float32],
+    *ratings: NDArray[np.float32],
 ) -> float:
     """Over a padded batch with `lengths`, and the longest clip alone without.
 
-    Embeddings count too, relative to their size: a model that is sure of `no_voice` hides every other fault.
+    Embeddings and ratings count relative to their size. A model that is sure of `no_voice` would otherwise
+    hide every other fault.
     """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
@@ -97,4 +102,5 @@ def largest_difference(
         alone[0] - probabilities[-1],
         (together[1] - embeddings) / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(min=1e-6),
     ]
+    differences += [(together[2] - each) / max(np.abs(each).max(), 1) for each in ratings]
     return float(np.max([np.abs(difference).max() for difference in differences]))

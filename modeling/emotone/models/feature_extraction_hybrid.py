@@ -6,13 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import BatchFeature, SequenceFeatureExtractor
 from transformers.audio_utils import mel_filter_bank
 
+from .feature_extraction_emotone import EmotoneFeatureExtractor
 from .hybrid_frames import clear_padding
 from .log_mel import HOP, SAMPLING_RATE, STFT_WINDOW, LogMel
 from .masking import frame_mask, mean_over_time, valid_frames
-from .waveforms import as_batch, pad_waveforms
 
 # Wav2Vec2's first frame needs 25 ms.
 MIN_SAMPLES = 400
@@ -80,7 +79,7 @@ def front_end_on(device: torch.device, mel_bands: int) -> HybridFrontEnd:
     return HybridFrontEnd(mel_bands).to(device)
 
 
-class HybridFeatureExtractor(SequenceFeatureExtractor):
+class HybridFeatureExtractor(EmotoneFeatureExtractor):
     """`feature_size` is the number of Whisper's Mel bands: 80, or 128 from large-v3 on."""
 
     model_input_names = ["input_values", "attention_mask", "input_features"]  # noqa: RUF012
@@ -90,18 +89,11 @@ class HybridFeatureExtractor(SequenceFeatureExtractor):
         super().__init__(feature_size, **kwargs)
         self.shortens_pauses = shortens_pauses
 
-    def __call__(
-        self,
-        raw_speech: Any,
-        sampling_rate: int | None = None,
-        return_tensors: str | None = None,
-        device: str | torch.device | None = None,
-        **_: Any,
-    ) -> BatchFeature:
+    def stride(self, name: str) -> int:
+        return HOP if name == "input_features" else 1
+
+    def extract(self, waveforms: Tensor, samples: Tensor) -> dict[str, Tensor]:
         """Wav2Vec2's `input_values` with their `attention_mask`, and Whisper's `input_features`."""
-        waveforms, samples = (
-            tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate, self.shortens_pauses)
-        )
         waveforms = functional.pad(waveforms, (0, max(0, MIN_SAMPLES - waveforms.shape[1])))
-        batch = front_end_on(waveforms.device, self.feature_size)(waveforms, samples)
-        return as_batch(batch, return_tensors)
+        batch: dict[str, Tensor] = front_end_on(waveforms.device, self.feature_size)(waveforms, samples)
+        return batch

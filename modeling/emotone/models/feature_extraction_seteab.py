@@ -4,11 +4,11 @@ from functools import cache
 from typing import Any
 
 import torch
-from transformers import BatchFeature, SequenceFeatureExtractor
+from torch import Tensor
 
+from .feature_extraction_emotone import EmotoneFeatureExtractor
 from .log_mel import MEL_BANDS, SAMPLING_RATE, LogMel, checked_normalization, count_frames
 from .masking import valid_frames
-from .waveforms import as_batch, pad_waveforms
 
 
 @cache
@@ -17,7 +17,7 @@ def log_mel_on(device: torch.device) -> LogMel:
     return LogMel().to(device)
 
 
-class SeteabFeatureExtractor(SequenceFeatureExtractor):
+class SeteabFeatureExtractor(EmotoneFeatureExtractor):
     model_input_names = ["input_features", "attention_mask"]  # noqa: RUF012
 
     def __init__(self, normalization: str = "plain", shortens_pauses: bool = True, **kwargs: Any) -> None:
@@ -30,20 +30,9 @@ class SeteabFeatureExtractor(SequenceFeatureExtractor):
         self.normalization = checked_normalization(normalization)
         self.shortens_pauses = shortens_pauses
 
-    def __call__(
-        self,
-        raw_speech: Any,
-        sampling_rate: int | None = None,
-        return_tensors: str | None = None,
-        device: str | torch.device | None = None,
-        **_: Any,
-    ) -> BatchFeature:
-        """`input_features` `(batch, frames, 80)` and `attention_mask`, padded to the longest clip."""
-        waveforms, samples = (
-            tensor.to(device) for tensor in pad_waveforms(raw_speech, sampling_rate, self.shortens_pauses)
-        )
-        padded = bool(samples.min() < samples.max())
+    def extract(self, waveforms: Tensor, samples: Tensor) -> dict[str, Tensor]:
+        """`input_features` `(batch, frames, 80)` and their `attention_mask`."""
+        padded = bool(samples.min() < waveforms.shape[1])
         features = log_mel_on(waveforms.device)(waveforms, samples if padded else None, self.normalization)
         mask = valid_frames(features, count_frames(samples))
-        batch = {"input_features": features, "attention_mask": mask.long()}
-        return as_batch(batch, return_tensors)
+        return {"input_features": features, "attention_mask": mask.long()}

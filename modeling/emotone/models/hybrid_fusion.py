@@ -170,7 +170,8 @@ class Fusion(nn.Module):
 
     def forward(
         self, streams: dict[str, tuple[Tensor, Tensor]], output_attentions: bool
-    ) -> tuple[Tensor, Tensor | None]:
+    ) -> tuple[Tensor, Tensor | None, tuple[Tensor, Tensor]]:
+        """The vectors, the cross-attention's weights if asked, and the fused frames with their lengths."""
         projected = [(layer(*streams[name]), streams[name][1]) for name, layer in self.projections.items()]
         (hidden, lengths), weights = projected[0], None  # Whisper's, when there are two
         if len(projected) == 2:
@@ -189,7 +190,7 @@ class Fusion(nn.Module):
             hidden = hidden.relu()
         else:
             hidden = self.temporal(hidden, valid_frames(hidden, lengths))
-        return self.dropout(self._pool(hidden.float(), lengths)), weights
+        return self.dropout(self._pool(hidden.float(), lengths)), weights, (hidden, lengths)
 
     def _pool(self, hidden: Tensor, lengths: Tensor) -> Tensor:
         mask = frame_mask(hidden, lengths)

@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from .configuration_emotone import label_options
 from .configuration_hybrid import FRAMES_PER_SECOND, HybridConfig
 from .feature_extraction_hybrid import HybridFeatureExtractor
+from .head import EmotionHead
 from .hybrid_backbones import backbone_class, load_backbone, weights_digest
 from .hybrid_frames import average_frames, clear_padding
 from .hybrid_fusion import Fusion
@@ -21,7 +22,7 @@ from .hybrid_streams import WHISPER_UNIT, AcousticStream, SemanticStream
 from .hybrid_w2v_bert import W2vBertStream
 from .hybrid_wav2vec2 import Wav2Vec2Stream, WavLMStream
 from .log_mel import HOP, MEL_BANDS, SAMPLING_RATE
-from .modeling_emotone import LOG_MEL, EmotionHead, EmotionOutput, EmotoneForAudioClassification, FrozenPart
+from .modeling_emotone import LOG_MEL, EmotionOutput, EmotoneForAudioClassification, FrozenPart
 
 # Raise this when the front end or a stream computes something new: it retires cached features.
 FEATURES_VERSION = 1
@@ -101,6 +102,13 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             for parameter in stream.frozen_parameters():
                 parameter.requires_grad_(False)
 
+    def feature_encoder_parts(self) -> list[nn.Module]:
+        """Whisper's convolutions. The acoustic stream's first layers never train."""
+        return [] if self.semantic is None else [self.semantic.backbone.conv1, self.semantic.backbone.conv2]
+
+    def base_model_parts(self) -> list[nn.Module]:
+        return list(self.streams().values())
+
     def trained_state(self) -> dict[str, Tensor]:
         frozen = {id(weight) for stream in self.streams().values() for weight in stream.frozen_parameters()}
         state = self.state_dict(keep_vars=True)
@@ -137,9 +145,14 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         attention_mask: Tensor | None = None,
         input_features: Tensor | None = None,
         labels: Tensor | None = None,
-        output_attentions: bool = False,
-    ) -> EmotionOutput:
-        """With `output_attentions`, `attentions[0]` is `(batch, heads, Whisper frames, acoustic frames)`."""
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> Any:
+        """`attentions[0]` is `(batch, heads, Whisper frames, acoustic frames)`.
+
+        `hidden_states` are the frames of each stream, Whisper's first, and then the fused frames.
+        """
         if attention_mask is None:
             attention_mask = torch.ones_like(input_values, dtype=torch.long)
         if input_features is None and self.semantic is not None:
@@ -149,7 +162,8 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             "attention_mask": attention_mask,
             "input_features": input_features,
         }
-        return self.forward_cached(*self.run_frozen(batch), labels, output_attentions)
+        extras = bool(output_attentions), self.wants_hidden_states(output_hidden_states)
+        return self.as_asked(self.forward_cached(*self.run_frozen(batch), labels, *extras), return_dict)
 
     def run_frozen(self, batch: Mapping[str, Any]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """What `forward_cached` starts from, for the extractor's batch."""
@@ -164,6 +178,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         lengths: dict[str, Tensor],
         labels: Tensor | None = None,
         output_attentions: bool = False,
+        output_hidden_states: bool = False,
     ) -> EmotionOutput:
         streams = {}
         for name, stream in self.streams().items():
@@ -175,7 +190,9 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
                 frames, _ = in_groups(stream.finish, frames, counts, stream.hop, self.kernels)
                 frames, counts = average_frames(frames, counts, self._early_pooling)
             streams[name] = frames, counts
-        output = self.fuse(streams, next(iter(features.values())), labels, output_attentions)
+        output = self.fuse(
+            streams, next(iter(features.values())), labels, output_attentions, output_hidden_states
+        )
         if self.training and self.frame_width:
             output["frames"] = frames
         return output
@@ -186,13 +203,16 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         frozen: Tensor,
         labels: Tensor | None = None,
         output_attentions: bool = False,
+        output_hidden_states: bool = False,
     ) -> EmotionOutput:
         """From each stream's frames and lengths. `frozen` is a frozen part's result, to show silence."""
         factor = self.config.frame_pooling // self._early_pooling
-        pooled, attention = self.fusion(
+        pooled, attention, fused = self.fusion(
             {name: average_frames(*stream, factor) for name, stream in streams.items()}, output_attentions
         )
         output = self.classify(pooled, frozen.amax(dim=(1, 2)) <= 0, labels)
+        if output_hidden_states:
+            output["hidden_states"] = tuple(clear_padding(*state) for state in (*streams.values(), fused))
         if attention is not None:
             output.attentions = output["attentions"] = (attention,)
         return output

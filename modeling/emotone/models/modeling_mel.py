@@ -47,13 +47,32 @@ class MelForAudioClassification(EmotoneForAudioClassification):
         """Zero-padded `(batch, frames, bands)` to `(batch, width)`. Without `lengths`, none is padded."""
         raise NotImplementedError
 
+    def embed_with_states(
+        self, features: Tensor, lengths: Tensor | None
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """`embed`, and the `hidden_states`, each `(batch, frames, width)` and zero past a clip's end."""
+        raise NotImplementedError
+
     def score(self, features: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> EmotionOutput:
         return self.classify(self.embed(features.to(self.dtype), lengths), is_silent(features), labels)
 
     def forward(
-        self, input_features: Tensor, attention_mask: Tensor | None = None, labels: Tensor | None = None
-    ) -> EmotionOutput:
-        return self.score(input_features, padded_lengths(attention_mask), labels)
+        self,
+        input_features: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> Any:
+        """These networks have no attention, so `attentions` stays None."""
+        lengths = padded_lengths(attention_mask)
+        if not self.wants_hidden_states(output_hidden_states):
+            return self.as_asked(self.score(input_features, lengths, labels), return_dict)
+        pooled, states = self.embed_with_states(input_features.to(self.dtype), lengths)
+        output = self.classify(pooled, is_silent(input_features), labels)
+        output["hidden_states"] = states
+        return self.as_asked(output, return_dict)
 
     def frozen_parts(self, extractor: Any) -> list[FrozenPart]:
         self.check_extractor(extractor)

@@ -1,14 +1,17 @@
 """SETEAB. Equation numbers are the paper's; tensors are `(batch, time, channels)` throughout."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from .configuration_seteab import SeteabConfig
+from .head import EmotionHead
 from .log_mel import MEL_BANDS
 from .masking import MaskedBatchNorm, frame_mask, mean_over_time, reverse_time, zero_padding
-from .modeling_emotone import EmotionHead, EmotionOutput, EmotonePreTrainedModel
+from .modeling_emotone import EmotionOutput, EmotonePreTrainedModel
 from .modeling_mel import MelForAudioClassification, is_silent, padded_lengths
 from .seteab_kernels import FastDropout, causal_grouped_convolution, dilated_convolution, subsample
 
@@ -181,11 +184,32 @@ class SeteabModel(EmotonePreTrainedModel):
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         return self.pool(*self.levels(features, lengths))
 
+    def embed_with_states(
+        self, features: Tensor, lengths: Tensor | None
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """A state for each level: both directions side by side, in the order of time."""
+        directions, steps = self.levels(features, lengths)
+        mask = frame_mask(directions[0][0], steps)
+        states = (
+            zero_padding(torch.cat([forward, reverse_time(reverse, steps)], dim=2), mask)
+            for forward, reverse in zip(*directions, strict=True)
+        )
+        return self.pool(directions, steps), tuple(states)
+
     def forward(
-        self, input_features: Tensor, attention_mask: Tensor | None = None
-    ) -> BaseModelOutputWithPooling:
-        pooled = self.embed(input_features, padded_lengths(attention_mask))
-        return BaseModelOutputWithPooling(pooler_output=pooled)
+        self,
+        input_features: Tensor,
+        attention_mask: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> Any:
+        pooled, states = self.embed_with_states(input_features, padded_lengths(attention_mask))
+        output = BaseModelOutputWithPooling(
+            last_hidden_state=states[-1],
+            pooler_output=pooled,
+            hidden_states=states if self.wants_hidden_states(output_hidden_states) else None,
+        )
+        return self.as_asked(output, return_dict)
 
 
 class SeteabForAudioClassification(MelForAudioClassification):
@@ -202,6 +226,14 @@ class SeteabForAudioClassification(MelForAudioClassification):
 
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         return self.seteab.embed(features, lengths)
+
+    def embed_with_states(
+        self, features: Tensor, lengths: Tensor | None
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
+        return self.seteab.embed_with_states(features, lengths)
+
+    def feature_encoder_parts(self) -> list[nn.Module]:
+        return list(filter(None, (self.seteab.subsampling, self.seteab.reverse_subsampling)))
 
     def score(self, features: Tensor, lengths: Tensor | None, labels: Tensor | None = None) -> EmotionOutput:
         if not self.training:

@@ -8,10 +8,11 @@ import math
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 from .configuration_timnet import TimNetConfig
+from .head import EmotionHead
 from .log_mel import MEL_BANDS
-from .modeling_emotone import EmotionHead
 from .modeling_mel import MelForAudioClassification
 
 COEFFICIENTS = 39
@@ -52,7 +53,7 @@ class Scale(nn.Module):
         patches, weight = [self.patches(clip) for clip in clips], self.taps.weight
         mean, variance = self.norm.running_mean, self.norm.running_var
         assert mean is not None and variance is not None
-        if self.training:
+        if self.norm.training:
             with torch.autocast(weight.device.type, enabled=False):
                 every = torch.cat(patches, dim=1).float()
                 batch_mean = weight @ every.mean(1)
@@ -140,7 +141,8 @@ class TimNet(nn.Module):
     def reset_parameters(self) -> None:
         nn.init.constant_(self.levels, 1 / len(self.levels))
 
-    def forward(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+    def forward(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The pooled clips, and the frames of each direction."""
         with torch.autocast(features.device.type, enabled=False):
             clips = list(cepstrum(features) if self.multi_scale else features)
         if lengths is not None:
@@ -148,11 +150,11 @@ class TimNet(nn.Module):
         positions = [torch.arange(clip.shape[0], device=clip.device) for clip in clips]
         position = torch.cat(positions)
         owner = torch.cat([torch.full_like(frames, index) for index, frames in enumerate(positions)])
-        mixed = self.forwards(clips, position, owner, self.levels)
-        mixed = mixed + self.backwards([clip.flip(0) for clip in clips], position, owner, self.levels)
+        forwards = self.forwards(clips, position, owner, self.levels)
+        backwards = self.backwards([clip.flip(0) for clip in clips], position, owner, self.levels)
+        mixed = forwards + backwards
         members = (owner == torch.arange(len(clips), device=owner.device)[:, None]).to(mixed.dtype)
-        pooled: Tensor = members @ mixed / members.sum(1, keepdim=True)
-        return pooled
+        return members @ mixed / members.sum(1, keepdim=True), forwards, backwards
 
 
 class TimNetForAudioClassification(MelForAudioClassification):
@@ -167,5 +169,18 @@ class TimNetForAudioClassification(MelForAudioClassification):
         self.post_init()  # type: ignore[no-untyped-call]
 
     def embed(self, features: Tensor, lengths: Tensor | None) -> Tensor:
-        pooled: Tensor = self.timnet(features, lengths)
+        pooled: Tensor = self.timnet(features, lengths)[0]
         return pooled
+
+    def embed_with_states(
+        self, features: Tensor, lengths: Tensor | None
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """One state: the weighted sum of the levels and the directions, whose mean is the embedding."""
+        pooled, forwards, backwards = self.timnet(features, lengths)
+        sizes = [features.shape[1]] * len(features) if lengths is None else lengths.tolist()
+        pairs = zip(forwards.split(sizes), backwards.split(sizes), strict=True)
+        return pooled, (pad_sequence([ahead + behind.flip(0) for ahead, behind in pairs], batch_first=True),)
+
+    def feature_encoder_parts(self) -> list[nn.Module]:
+        directions = self.timnet.forwards, self.timnet.backwards
+        return [part for each in directions for part in (each.front, each.projection) if part is not None]

@@ -12,7 +12,9 @@ from .log_mel import SAMPLING_RATE
 from .long_pauses import FRAME, shorten_pauses
 
 
-def pad_waveforms(raw_speech: Any, sampling_rate: int | None, shortens_pauses: bool) -> tuple[Tensor, Tensor]:
+def pad_waveforms(
+    raw_speech: Any, sampling_rate: int | None, shortens_pauses: bool, most_samples: int | None = None
+) -> tuple[Tensor, Tensor]:
     """One mono waveform, or a batch of them: `(batch, samples)`, and lengths."""
     if sampling_rate not in (None, SAMPLING_RATE):
         raise ValueError(
@@ -29,6 +31,8 @@ def pad_waveforms(raw_speech: Any, sampling_rate: int | None, shortens_pauses: b
             raise ValueError(f"Waveform {number} has shape {tuple(clip.shape)}. Pass mono samples.")
         if not clip.sum().isfinite():
             raise ValueError(f"Waveform {number} holds NaN or infinite samples. Mend its source.")
+    if most_samples:
+        clips = [clip[:most_samples] for clip in clips]
     if shortens_pauses:
         clips = [shorten_pauses(clip[None])[0] if len(clip) >= FRAME else clip for clip in clips]
     padded = torch.nn.utils.rnn.pad_sequence(clips, batch_first=True)

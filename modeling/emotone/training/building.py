@@ -1,24 +1,24 @@
 """The model that a recipe trains: a new one, or a trained `base` with a new head."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
-import torch
 from pydantic import TypeAdapter, ValidationError
-from torch import nn
 from transformers import set_seed
 
 from emotone.checkpoint import load_model
 from emotone.errors import EmotoneError
 from emotone.labels import shared_name
 from emotone.models import FAMILIES
-from emotone.models.configuration_emotone import label_options
 from emotone.models.hybrid_fusion import Standardiser
 from emotone.training.lora import add_lora
 from emotone.training.recipe import Recipe
 
+Scales = Mapping[str, tuple[float, float]]  # each rating's mean and standard deviation
 
-def start_from_base(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
+
+def start_from_base(recipe: Recipe, emotions: list[str], ratings: Scales | None = None) -> tuple[Any, Any]:
     """The base with a head for these emotions, marked for what the recipe trains, and its extractor."""
     assert recipe.base is not None
     model, extractor = load_model(recipe.base)
@@ -31,39 +31,31 @@ def start_from_base(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
             "Remove that key, or set base=null to train a new model."
         )
     replace_head(model, emotions)
+    if ratings or not recipe.head_only:  # ratings that do not train would go stale as the embedding moves
+        model.set_ratings(ratings or {})
     model.requires_grad_(True).freeze()
     for module in model.modules():
         if isinstance(module, Standardiser):
             module.settle()
     if recipe.head_only:
         model.requires_grad_(False).head.emotion.requires_grad_(True)
+        if ratings:
+            model.head.ratings.requires_grad_(True)
     return add_lora(model, **recipe.lora.model_dump()) if recipe.lora else model, extractor
 
 
-@torch.no_grad()
 def replace_head(model: Any, emotions: list[str]) -> None:
     """An emotion that the model knows starts from its old weights, a new one from their mean.
 
     The voice output is kept, and the old temperature is folded in, since the run fits one of its own.
     """
-    old, config = model.head.emotion, model.config
-    known = {shared_name(label): row for row, label in enumerate(config.emotions)}
-    known |= {label: row for row, label in enumerate(config.emotions)}
-    new = nn.Linear(old.in_features, len(emotions), device=old.weight.device)
-    for row, label in enumerate(emotions):
-        source = known.get(label, known.get(shared_name(label)))
-        for ours, theirs in ((new.weight, old.weight), (new.bias, old.bias)):
-            ours[row] = (
-                theirs.mean(0) if source is None else theirs[source]
-            ) / config.calibration_temperature
-    model.head.emotion = new
-    config.update(label_options(emotions) | {"calibration_temperature": 1.0})
+    model.set_emotions(emotions, shared_name)
 
 
-def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
+def build_model(recipe: Recipe, emotions: list[str], ratings: Scales | None = None) -> tuple[Any, Any]:
     set_seed(recipe.seed)
     if recipe.base:
-        return start_from_base(recipe, emotions)
+        return start_from_base(recipe, emotions, ratings)
     options = dict(recipe.model)
     if (family := options.pop("type", "seteab")) not in FAMILIES:
         raise EmotoneError(
@@ -82,6 +74,8 @@ def build_model(recipe: Recipe, emotions: list[str]) -> tuple[Any, Any]:
                     f"Recipe {recipe.name}: model.{name}: {error.errors()[0]['msg']}."
                 ) from None
     try:
-        return model_class.from_recipe(options, emotions)
+        model, extractor = model_class.from_recipe(options, emotions)
     except (TypeError, ValueError) as error:
         raise EmotoneError(f"Recipe {recipe.name}, under model: {error}") from error
+    model.set_ratings(ratings or {})
+    return model, extractor

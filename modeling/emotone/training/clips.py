@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from datasets import Dataset
+from torch import Tensor
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Sampler
 
 from emotone.audio import Waveform
 from emotone.corpora import column, label_names, survey, take, waveforms
+from emotone.corpora.table import VOTES, named_numbers, rating_matrix
 from emotone.errors import EmotoneError
 from emotone.models import NO_VOICE
 from emotone.training import synthesis
@@ -69,7 +72,10 @@ def mix_weights(cells: Sequence[tuple[str, str]], mix: Mapping[str, MixEntry]) -
 
 
 class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
-    """A target is an index into `emotions`, one past them for `no_voice`, or `UNLABELLED`."""
+    """A target is an index into `emotions`, one past them for `no_voice`, or `UNLABELLED`.
+
+    Where the table has them, a clip also has its share of the `votes` for each emotion, and its `ratings`.
+    """
 
     def __init__(
         self,
@@ -77,6 +83,7 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         emotions: Sequence[str],
         cache: FeatureCache,
         mix: Mapping[str, MixEntry] | None = None,
+        ratings: Sequence[str] = (),
     ) -> None:
         self.table, unreadable = survey(table)
         if unreadable:
@@ -96,6 +103,9 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
             np.array([first.frames(clip.key) for clip in self.clips]) / first.part.frames_per_second
         )
         self.targets = np.array([clip.target for clip in self.clips])
+        self.judged = {"votes": self._votes()} if VOTES in self.table.column_names else {}
+        if ratings:
+            self.judged["ratings"] = self._of_each_clip(rating_matrix(self.table, ratings), np.nan)
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -107,6 +117,7 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
         excerpts = {name: cache.read(clip.key, seconds, position) for name, cache in caches.items() if cache}
         return {
             **excerpts,
+            **{name: values[index] for name, values in self.judged.items()},
             "labels": torch.tensor(clip.target),
             "anchors": torch.tensor(clip.corpus in self.anchors),
         }
@@ -123,6 +134,19 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
             return np.ones(len(self))
         names = dict(enumerate(self.labels))
         return mix_weights([(clip.corpus, names.get(clip.target, NO_LABEL)) for clip in self.clips], self.mix)
+
+    def _votes(self) -> Tensor:
+        """Votes for a label that the model does not say are left out. A clip without any has its label's."""
+        emotions = self.labels[:-1]
+        rows = [[votes.get(label, 0) for label in emotions] for votes in named_numbers(self.table, VOTES)]
+        votes = self._of_each_clip(np.array(rows, float).reshape(-1, len(emotions)), 0)
+        hard = torch.from_numpy(self.targets[:, None] == np.arange(len(emotions)))
+        return F.normalize(torch.where(votes.any(1, keepdim=True), votes, hard), p=1, dim=1)
+
+    def _of_each_clip(self, by_row: np.ndarray, generated: float) -> Tensor:
+        """A degraded copy has its original's values."""
+        values = np.vstack([by_row, np.full(by_row.shape[1], generated)])
+        return torch.from_numpy(values[[-1 if clip.row is None else clip.row for clip in self.clips]]).float()
 
     def _fill(self, cache: FeatureCache) -> None:
         cache.fill({clip.key: clip.seconds for clip in self.clips}, self._load)
@@ -179,7 +203,8 @@ class CachedClips(torch.utils.data.Dataset[dict[str, Any]]):
 
 
 def collate(items: list[dict[str, Any]]) -> dict[str, Any]:
-    batch: dict[str, Any] = {key: torch.stack([item[key] for item in items]) for key in ("labels", "anchors")}
+    stacked = (key for key, value in items[0].items() if isinstance(value, Tensor))
+    batch: dict[str, Any] = {key: torch.stack([item[key] for item in items]) for key in stacked}
     for key, lengths in (("features", "lengths"), ("teacher_features", "teacher_lengths")):
         if key in items[0]:
             parts = {name: [item[key][name] for item in items] for name in items[0][key]}

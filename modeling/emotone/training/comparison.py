@@ -9,9 +9,11 @@ from typing import Any
 from emotone.corpora import Fold, combine, label_names, with_validation
 from emotone.corpora.table import fingerprint, stratified_sample
 from emotone.errors import EmotoneError
-from emotone.evaluation.metrics import UA_KEY, paired_difference
+from emotone.evaluation.concordance import CCC_KEY, shown_ccc
+from emotone.evaluation.metrics import UA_KEY
 from emotone.evaluation.plots import GREY, new_figure, save
 from emotone.files import claim_folder, write_json, write_text
+from emotone.labels import VOICE
 from emotone.text import escaped, markdown_table, percent
 from emotone.training import Recipe
 from emotone.training.cross_validation import (
@@ -44,6 +46,7 @@ def compare(
         trials[recipe.name].pooled.save_csv(folder / f"{split}.csv")
     comparison = {
         "split": split,
+        "labels": trials[MAJORITY].pooled.classes,
         "resampled": trials[MAJORITY].pooled.independent_units()[0],
         "caveats": fold_caveats(folds, split),
         "recipes": {name: trial.summary() for name, trial in trials.items()},
@@ -58,15 +61,11 @@ def compare(
 
 
 def difference(first: Trial, second: Trial) -> dict[str, Any]:
-    """In UA: over all the folds' clips with an interval, and fold by fold."""
-    ours, theirs = first.pooled, second.pooled
-    gain, interval = paired_difference(
-        ours.references, ours.probabilities, theirs.probabilities, ours.independent_units()[1]
-    )
+    """Over all the folds' clips with intervals, and in UA fold by fold."""
     by_fold = {
         name: test.scores()["ua"] - second.tests[name].scores()["ua"] for name, test in first.tests.items()
     }
-    return {"ua": gain, "interval": interval, "folds": by_fold}
+    return first.pooled.minus(second.pooled) | {"folds": by_fold}
 
 
 def mean_and_spread(summary: dict[str, Any], metric: str) -> str:
@@ -83,6 +82,43 @@ def all_caveats(comparison: dict[str, Any]) -> list[str]:
 
 
 def comparison_markdown(comparison: dict[str, Any]) -> str:
+    blocks = [
+        *(() if comparison["labels"] == [VOICE] else _label_blocks(comparison)),
+        *_rating_blocks(comparison),
+        "\n".join(f"- {escaped(caveat)}" for caveat in all_caveats(comparison)),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _rating_blocks(comparison: dict[str, Any]) -> list[str]:
+    scores = [
+        [
+            recipe,
+            name,
+            shown_ccc(each),
+            f"{min(each['folds'].values()):.3f} to {max(each['folds'].values()):.3f}",
+            f"{each['correlation']:.3f}",
+        ]
+        for recipe, summary in comparison["recipes"].items()
+        for name, each in summary.get("ratings", {}).items()
+    ]
+    if not scores:
+        return []
+    differences = [
+        [row["recipe"], row["minus"], name, shown_ccc(each, "+")]
+        for row in comparison["differences"]
+        for name, each in row.get("ratings", {}).items()
+    ]
+    return [
+        f"Ratings of all the folds' clips together, resampling {comparison['resampled']}. {CCC_KEY}",
+        markdown_table(["recipe", "rating", "CCC (95% interval)", "range over folds", "correlation"], scores),
+        markdown_table(["recipe", "minus", "rating", "CCC (95% interval)"], differences)
+        if differences
+        else "",
+    ]
+
+
+def _label_blocks(comparison: dict[str, Any]) -> list[str]:
     recipes = comparison["recipes"]
     scores = [
         [
@@ -107,7 +143,7 @@ def comparison_markdown(comparison: dict[str, Any]) -> str:
         [fold, str(row["clips"]), *(percent(summary["folds"][fold]["ua"]) for summary in recipes.values())]
         for fold, row in recipes[MAJORITY]["folds"].items()
     ]
-    blocks = [
+    return [
         f"Scores (%) on the {comparison['split']} clips: the mean and deviation over folds. {UA_KEY}",
         markdown_table(
             ["recipe", "UA", "WA", "macro F1", "parameters", "multiply-accumulates in 5 s"], scores
@@ -116,9 +152,7 @@ def comparison_markdown(comparison: dict[str, Any]) -> str:
         markdown_table(["recipe", "minus", "UA points", "95% interval", "folds won"], differences),
         "UA (%) by fold.",
         markdown_table(["fold", "clips", *recipes], by_fold),
-        "\n".join(f"- {escaped(caveat)}" for caveat in all_caveats(comparison)),
     ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def with_fewer_clips(fold: Fold, clips: int, seed: int) -> Fold:
@@ -137,6 +171,8 @@ def accuracy_by_clips(
     recipes: Sequence[Recipe], folds: Sequence[Fold], sizes: Sequence[int], output: Path, seed: int = 0
 ) -> dict[str, Any]:
     """One comparison for each size, in `output/N-clips`, then curve.json, curve.md and curve.png."""
+    if set(label_names(folds[0]["train"])) == {VOICE}:
+        raise EmotoneError("--clips plots UA, and these clips have ratings and no labels. Leave it out.")
     smaller = {size: [with_fewer_clips(fold, size, seed) for fold in folds] for size in sorted(sizes)}
     claim_folder(
         output / "job.json", {"seed": seed, "tests": [fingerprint(fold["test"]) for fold in folds]}, "folds"

@@ -20,6 +20,7 @@ from emotone.corpora import Fold, column, label_names, why_optimistic
 from emotone.corpora.table import fingerprint
 from emotone.errors import notify
 from emotone.evaluation.classifier import run_answers
+from emotone.evaluation.concordance import agreement
 from emotone.evaluation.overlap import TrainingData
 from emotone.evaluation.scored_clips import ScoredClips, clip_frame
 from emotone.files import claim_folder
@@ -51,7 +52,22 @@ class Trial:
             "pooled": {"ua": pooled.scores()["ua"], "interval": pooled.intervals()["ua"]},
             "folds": {name: {"clips": len(test), **scores.loc[name]} for name, test in self.tests.items()},
             "caveats": self.caveats,
+            **({"ratings": self._ratings()} if pooled.ratings else {}),
             **self.details,
+        }
+
+    def _ratings(self) -> dict[str, Any]:
+        """Each rating's scores on all the folds' clips together, and its CCC in each fold."""
+        return {
+            name: scores
+            | {
+                "folds": {
+                    fold: agreement(*test.rating(name))["ccc"]
+                    for fold, test in self.tests.items()
+                    if name in test.ratings
+                }
+            }
+            for name, scores in self.pooled.rating_scores().items()
         }
 
 

@@ -76,7 +76,8 @@ def fit_temperature(scores: Tensor, clips: CachedClips, left_out: Container[int]
     cells = [(clips.clips[row].corpus, clips.clips[row].target) for row in rows]
     sizes = Counter(cells)
     weights = torch.tensor([1 / sizes[cell] / len(sizes) for cell in cells])
-    logits, targets = scores[rows], torch.from_numpy(clips.targets[rows])
+    # With votes, a score then estimates the share of raters who would give that label.
+    logits, targets = scores[rows], clips.judged.get("votes", torch.from_numpy(clips.targets))[rows]
     losses = torch.stack(
         [F.cross_entropy(logits / t, targets, reduction="none") @ weights for t in TEMPERATURES]
     )

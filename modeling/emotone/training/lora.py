@@ -8,7 +8,7 @@ from emotone.checkpoint import ModelName, bundled_names, load_model
 from emotone.errors import EmotoneError
 from emotone.files import cache_folder
 from emotone.models import HybridConfig, HybridForAudioClassification
-from emotone.models.modeling_emotone import EmotionHead
+from emotone.models.head import EmotionHead
 
 ADAPTER = "adapter"
 # PEFT would take a config.json for a whole model's.
@@ -20,6 +20,7 @@ ADAPTED_SETTINGS = (
     "detects_voice",
     "voice_sensitivity",
     "trainable_layers",
+    "ratings",
 )
 # An adapter holds the whole fusion and head, so these are all that it needs of its base.
 BASE_SETTINGS = (

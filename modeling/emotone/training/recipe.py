@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from emotone.checkpoint import RECIPE, bundled_names, locate
 from emotone.errors import EmotoneError, notify
 from emotone.models import FAMILIES
 
 RECIPE_FORMAT = 1
-PUBLISHING_KEYS = ("push_to_hub", "public")  # they say where a run goes, and change nothing in it
+PUBLISHING_KEYS = (
+    "push_to_hub",
+    "public",
+    "report_to",
+)  # they say where a run goes, and change nothing in it
 RECIPES = Path(__file__).parent.parent / "recipes"
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -22,6 +26,16 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
 Copies = Annotated[float, Field(ge=0, le=10)]
+
+
+def _listed(names: Any) -> Any:
+    """`a,b` on a command line is a list, and `none` an empty one."""
+    if not isinstance(names, str):
+        return names
+    return [] if names == "none" else [name.strip() for name in names.split(",")]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class Section(BaseModel):
@@ -102,6 +116,7 @@ class Recipe(Section):
     head_only: bool = False
 
     labels: list[str] | None = None
+    ratings: Names | None = None
     fraction: Annotated[float, Field(gt=0, le=1)] = 1
     mix: dict[str, MixEntry] = Field(default_factory=dict)
     anchor: Anchor | None = None
@@ -127,15 +142,17 @@ class Recipe(Section):
     label_smoothing: Probability = 0
     focal_gamma: NonNegative = 0
     class_weights: bool = False
+    rating_weight: Positive = 1
     distillation: Distillation | None = None
 
     patience: Count | None = None
-    monitor: Literal["ua", "loss"] = "ua"
+    monitor: Literal["ua", "ccc", "loss"] = "ua"
     average_epochs: Count = 1
     calibration: Calibration = Calibration()
     save_float16: bool = False
     score_validation: bool = True
     score_test: bool = True
+    report_to: Names = Field(default_factory=list)
     push_to_hub: str | None = None
     public: bool = False
 

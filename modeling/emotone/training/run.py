@@ -22,6 +22,7 @@ from transformers import (
 
 from emotone.checkpoint import GRAPH, network_kind, without_progress_bars
 from emotone.corpora import column, describe
+from emotone.corpora.table import rating_names
 from emotone.errors import EmotoneError, notify
 from emotone.evaluation.classifier import run_answers
 from emotone.evaluation.plots import plot_curves
@@ -35,10 +36,10 @@ from emotone.training.lora import merge_lora
 from emotone.training.recipe import Recipe
 from emotone.training.run_folder import Checkpoints, RunFolder, saving_only_what_trains, writing_weights
 from emotone.training.schedule import set_schedule, training_arguments
-from emotone.training.selection import select
+from emotone.training.selection import rating_scales, select
 from emotone.training.trainer import EmotionTrainer
 
-HISTORY_KEYS = ("loss", "eval_loss", "eval_ua", "eval_macro_f1", "seconds")
+HISTORY_KEYS = ("loss", "eval_loss", "eval_ua", "eval_macro_f1", "eval_ccc", "seconds")
 
 
 def train(
@@ -60,6 +61,17 @@ def train(
         raise EmotoneError(
             f"Recipe {recipe.name} has lora or head_only, but no model to start from. "
             "Name one, as base=hybrid, or set lora=null and head_only=false."
+        )
+    ratings = rating_scales(recipe, splits["train"])
+    if (
+        recipe.patience
+        and recipe.monitor == "ccc"
+        and not ratings.keys() & rating_names(splits["validation"])
+    ):
+        raise EmotoneError("monitor is ccc, but no validation clip has a rating to learn. Set monitor=ua.")
+    if recipe.patience and recipe.monitor == "ua" and len(emotions) < 2:
+        raise EmotoneError(
+            "The clips have ratings and no labels, so UA cannot stop the run. Set monitor=ccc."
         )
     if recipe.push_to_hub:
         check_access(recipe.push_to_hub, public=recipe.public)
@@ -91,7 +103,7 @@ def _train(
 ) -> None:
     if recipe.distillation:
         check_teacher_unseen(recipe.distillation.teacher, splits)
-    model, extractor = build_model(recipe, emotions)
+    model, extractor = build_model(recipe, emotions, rating_scales(recipe, splits["train"]))
     with _keeping_kernels(runs_backbones=network_kind(model.config) == "hybrid"):
         _fit(model, extractor, recipe, args, splits, folder)
 
@@ -212,6 +224,8 @@ def _metrics(run: Path, table: Dataset) -> dict[str, Any]:
     """The scores of the saved model, as `emotone predict` runs it."""
     predictions = ScoredClips.of(clip_frame(table), run_answers(run, table))
     metrics: dict[str, Any] = predictions.scores()
+    if ratings := predictions.rating_scores():
+        metrics["ratings"] = ratings
     if len(corpora := predictions.by("corpus")) > 1:
         metrics["by_corpus"] = {name: part.scores() for name, part in corpora.items()}
     return metrics
@@ -240,17 +254,19 @@ class EpochProgress(TrainerCallback):
     def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         self.bar.update()
 
-    def on_evaluate(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+    def on_evaluate(self, args: Any, state: TrainerState, control: Any, model: Any = None, **_: Any) -> None:
         now = time.monotonic()
         state.log_history[-1]["seconds"], self.epoch_began = now - self.epoch_began, now
         left = (
             (now - self.began) / (state.global_step - self.first_step) * (state.max_steps - state.global_step)
         )
         row = history(state)[-1]
+        scores = f"UA {row['eval_ua']:.1%}, " if len(model.config.emotions) > 1 else ""
+        scores += f"CCC {row['eval_ccc']:.3f}, " if "eval_ccc" in row else ""
         if state.is_world_process_zero:
             tqdm.write(
                 f"epoch {row['epoch']}/{state.num_train_epochs}: loss {row['loss']:.3f}, "
-                f"validation loss {row['eval_loss']:.3f}, UA {row['eval_ua']:.1%}, "
+                f"validation loss {row['eval_loss']:.3f}, {scores}"
                 f"{timedelta(seconds=round(left))} left",
                 file=sys.stderr,
             )

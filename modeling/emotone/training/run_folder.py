@@ -15,7 +15,8 @@ from safetensors import SafetensorError
 from transformers import TrainerCallback, TrainerState
 
 from emotone.checkpoint import CLIPS, RECIPE, RUN
-from emotone.corpora import column
+from emotone.corpora import column, label_names
+from emotone.corpora.table import judgements
 from emotone.errors import EmotoneError
 from emotone.files import atomic, cache_folder
 from emotone.text import spreadsheet_text
@@ -60,7 +61,7 @@ class RunFolder:
         frames = [
             pd.DataFrame(
                 {name: column(table, name) for name in ("id", "corpus", "digest", "speaker")}
-            ).assign(split=split, label=table.features["label"].int2str(column(table, "label")))
+            ).assign(split=split, label=label_names(table), **judgements(table))
             for split, table in splits.items()
         ]
         rows = pd.concat(frames).map(spreadsheet_text, na_action="ignore")
@@ -110,6 +111,8 @@ class RunFolder:
     def tidy(self) -> None:
         """Apart from `finish`, so that repeating the command also clears what a kill left here."""
         if self.record.is_file() and self.progress.is_dir():
+            if (events := self.progress / "runs").is_dir():  # where the Trainer has TensorBoard write
+                shutil.copytree(events, self.path / "tensorboard", dirs_exist_ok=True)
             shutil.rmtree(self.progress)
 
 

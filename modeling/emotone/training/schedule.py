@@ -6,7 +6,9 @@ from pathlib import Path
 import torch
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import TrainingArguments, get_cosine_schedule_with_warmup
+from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_reporting_integrations
 
+from emotone.errors import EmotoneError
 from emotone.training.muon import Muon, is_hidden_matrix
 from emotone.training.recipe import Recipe
 from emotone.training.run_folder import RunFolder, last_epoch
@@ -20,6 +22,7 @@ LONGEST_WAIT_SECONDS = 48 * 3600
 
 
 def training_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
+    _check_trackers(recipe.report_to)
     on_cpu = not torch.cuda.is_available()  # Apple's GPUs lack the float64 that the hybrid needs
     return TrainingArguments(
         output_dir=str(folder),
@@ -38,8 +41,18 @@ def training_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
         ddp_timeout=LONGEST_WAIT_SECONDS,
         dataloader_pin_memory=not on_cpu,
         disable_tqdm=True,
-        report_to="none",
+        report_to=recipe.report_to,
+        run_name=folder.parent.name if recipe.report_to else None,
     )
+
+
+def _check_trackers(names: list[str]) -> None:
+    """Before the features are cached, which can take hours."""
+    for name in names:
+        if name not in INTEGRATION_TO_CALLBACK:
+            raise EmotoneError(f"report_to names {name}. Choose from {', '.join(INTEGRATION_TO_CALLBACK)}.")
+        if name not in get_available_reporting_integrations():
+            raise EmotoneError(f"report_to names {name}, which is not installed. Install it with pip.")
 
 
 def set_schedule(trainer: EmotionTrainer, folder: RunFolder) -> None:

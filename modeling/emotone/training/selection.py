@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from datasets import Dataset, DatasetDict
 
+from emotone.annotations.columns import plain
 from emotone.corpora import column, label_names, take
+from emotone.corpora.table import rating_matrix, rating_names
 from emotone.errors import EmotoneError, notify, some
-from emotone.labels import NEUTRAL
+from emotone.labels import NEUTRAL, VOICE
 from emotone.models import NO_VOICE
 from emotone.training.clips import GENERATED, NO_LABEL, trusted_labels
 from emotone.training.recipe import MixEntry, Recipe
@@ -31,7 +33,7 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
         raise EmotoneError(
             f"No training clip is {', '.join(unknown)}. Choose `labels` from {', '.join(sorted(found))}."
         )
-    if len(emotions) < 2:
+    if len(emotions) < 2 and not (emotions == [VOICE] and rating_scales(recipe, train)):
         raise EmotoneError(
             f"The training clips have only the labels {emotions}. Give at least two: as a folder for each, "
             "in a manifest passed to --data, or by naming a public corpus with --corpus."
@@ -59,6 +61,26 @@ def select(recipe: Recipe, splits: Mapping[str, Dataset]) -> tuple[DatasetDict, 
     if recipe.anchor:
         _check_anchor(recipe.anchor.corpora, chosen)
     return chosen, emotions
+
+
+def rating_scales(recipe: Recipe, train: Dataset) -> dict[str, tuple[float, float]]:
+    """The ratings that the model will give, each with its mean and standard deviation in training."""
+    found = rating_names(train)
+    names = found if recipe.ratings is None else list(dict.fromkeys(map(plain, recipe.ratings)))
+    if unknown := [name for name in names if name not in found]:
+        raise EmotoneError(
+            f"`ratings` names {some(unknown)}, but the training clips have {some(found) or 'no ratings'}. "
+            "Name the columns that hold them with --rating-columns."
+        )
+    scales = {}
+    for name, values in zip(names, rating_matrix(train, names).T, strict=True):
+        if np.nanmin(values) == np.nanmax(values):
+            raise EmotoneError(
+                f"Every training clip has the same {name}, so it cannot be learned. Remove its column, or "
+                "name the others under `ratings`."
+            )
+        scales[name] = float(np.nanmean(values)), float(np.nanstd(values))
+    return scales
 
 
 def _name_unlearned(splits: Mapping[str, Dataset], emotions: list[str], corpora_left_out: set[str]) -> None:

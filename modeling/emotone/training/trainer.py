@@ -17,6 +17,7 @@ from transformers.trainer_utils import PredictionOutput
 
 from emotone.corpora import survey, take, waveforms
 from emotone.errors import EmotoneError
+from emotone.evaluation.concordance import agreement
 from emotone.evaluation.metrics import score
 from emotone.inference.pieces import sensitivity_for
 from emotone.inference.torch_engine import runs_bfloat16
@@ -58,6 +59,8 @@ class EmotionTrainer(Trainer):
     ) -> None:
         self.recipe = recipe or Recipe(seed=args.seed)
         self.emotions: list[str] = model.config.emotions
+        self.ratings: list[str] = model.config.ratings
+        self.rating_scales = torch.tensor(list(model.rating_scales().values()))
         args.remove_unused_columns, args.label_names = False, ["labels"]
         # Stated, because a frozen parameter's absent gradient would otherwise be searched for at each step.
         args.ddp_find_unused_parameters = args.ddp_find_unused_parameters or False
@@ -94,7 +97,8 @@ class EmotionTrainer(Trainer):
         if isinstance(table, CachedClips):
             return table
         with self.args.main_process_first(desc="caching features"):
-            return CachedClips(table, self.emotions, self.cache, self.recipe.mix if training else None)
+            mix = self.recipe.mix if training else None
+            return CachedClips(table, self.emotions, self.cache, mix, self.ratings)
 
     def _prepare_training(self, clips: CachedClips) -> None:
         self.train_dataset = self.clips = clips
@@ -147,11 +151,17 @@ class EmotionTrainer(Trainer):
         return self.accelerator.prepare(loader)
 
     def predict(self, test_dataset: Any, *args: Any, **kwargs: Any) -> PredictionOutput:
-        """Calibrated log-probabilities, in the order of the table's rows."""
+        """Calibrated log-probabilities, in the order of the table's rows.
+
+        For a model with ratings, `predictions` and `label_ids` are each a pair: those, and the ratings.
+        """
         clips = self.cached(test_dataset)
         output: Any = super().predict(clips, *args, **kwargs)
         rows = np.argsort(clips.shortest_first())
-        return PredictionOutput(output.predictions[rows], output.label_ids[rows], output.metrics)
+        predictions, labels = (
+            tuple(part[rows] for part in each) if self.ratings else each[rows] for each in output[:2]
+        )
+        return PredictionOutput(predictions, labels, output.metrics)
 
     def get_batch_samples(self, epoch_iterator: Any, num_batches: int, device: Any) -> tuple[list[Any], int]:
         batches = list(islice(epoch_iterator, num_batches))
@@ -201,7 +211,7 @@ class EmotionTrainer(Trainer):
         labelled = voiced & (targets != UNLABELLED)
         loss = labelled * focal_loss(
             output.emotion_logits,
-            targets * labelled,
+            inputs.get("votes", targets * labelled),
             recipe.focal_gamma,
             self.class_weights,
             recipe.label_smoothing,
@@ -212,6 +222,10 @@ class EmotionTrainer(Trainer):
         if self.teacher and "teacher_features" in inputs:
             (scores, inner), share = self.teacher.loss(output, inputs, voiced), self.teacher.settings.scores
             loss = loss * (1 - share) + scores * torch.where(labelled, share, 1) + inner
+        if self.ratings:
+            mean, deviation = self.rating_scales.to(targets.device).T
+            given, rated = ((each - mean) / deviation for each in (output.ratings, inputs["ratings"]))
+            loss = loss + recipe.rating_weight * concordance_loss(given, rated)
         presence = F.binary_cross_entropy_with_logits(output.voice_logit, voiced.float(), reduction="none")
         total = (loss + presence * self.learns_voice).sum() / (num_items_in_batch or len(targets))
         if model.training and not total.isfinite():
@@ -221,21 +235,28 @@ class EmotionTrainer(Trainer):
             )
         return (total, output) if return_outputs else total
 
-    def prediction_step(
-        self, model: nn.Module, inputs: Any, *_: Any, **__: Any
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def prediction_step(self, model: nn.Module, inputs: Any, *_: Any, **__: Any) -> tuple[Tensor, Any, Any]:
         inputs = self._prepare_inputs(inputs)
         with torch.no_grad():
             loss, output = self.compute_loss(model, inputs, return_outputs=True)
-        return loss, output.logits, inputs["labels"]
+        if self.ratings:
+            return loss, (output.log_probabilities, output.ratings), (inputs["labels"], inputs["ratings"])
+        return loss, output.log_probabilities, inputs["labels"]
 
 
 def headline_metrics(prediction: EvalPrediction) -> dict[str, float]:
-    known = np.asarray(prediction.label_ids) != UNLABELLED
-    if not known.any():
-        return {}
-    scores = score(np.asarray(prediction.label_ids)[known], np.exp(np.asarray(prediction.predictions)[known]))
-    return {name: scores[name] for name in ("ua", "wa", "macro_f1")}
+    given, wanted, metrics = prediction.predictions, prediction.label_ids, {}
+    if isinstance(given, tuple):
+        (given, ratings), (wanted, rated) = given, wanted
+        pairs = [
+            (ours, theirs) for ours, theirs in zip(rated.T, ratings.T, strict=True) if np.isfinite(ours).any()
+        ]
+        if pairs:
+            metrics["ccc"] = float(np.mean([agreement(*pair)["ccc"] for pair in pairs]))
+    if (known := np.asarray(wanted) != UNLABELLED).any():
+        scores = score(np.asarray(wanted)[known], np.exp(np.asarray(given)[known]))
+        metrics |= {name: scores[name] for name in ("ua", "wa", "macro_f1")}
+    return metrics
 
 
 def class_weights(targets: np.ndarray, classes: int) -> Tensor:
@@ -247,12 +268,27 @@ def class_weights(targets: np.ndarray, classes: int) -> Tensor:
 def focal_loss(
     logits: Tensor, targets: Tensor, gamma: float, weights: Tensor | None = None, smoothing: float = 0
 ) -> Tensor:
-    """-alpha_y (1 - p_y)^gamma log p_y. With gamma 0 and no weights it is the cross-entropy."""
+    """-alpha_y (1 - p_y)^gamma log p_y. With gamma 0 and no weights it is the cross-entropy.
+
+    `targets` are the labels' numbers, or their shares of the votes, over which p and alpha are averaged.
+    """
     loss = F.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
+    shares = targets if targets.ndim == 2 else F.one_hot(targets, logits.shape[1]).to(loss.dtype)
     if gamma:
-        right = logits.softmax(-1).gather(1, targets[:, None])[:, 0]
-        loss = loss * (1 - right).clamp(min=1e-8) ** gamma
-    return loss if weights is None else loss * weights.to(loss.device)[targets]
+        loss = loss * (1 - (logits.softmax(-1) * shares).sum(1)).clamp(min=1e-8) ** gamma
+    return loss if weights is None else loss * (shares * weights.to(loss.device)).sum(1)
+
+
+def concordance_loss(given: Tensor, rated: Tensor) -> Tensor:
+    """Each clip's part of 1 - CCC, summed over `(clips, ratings)` that are standardised. NaN is no rating.
+
+    1 - CCC is the mean squared error over the sum of both variances and the means' squared difference. The
+    raters' mean and variance are taken from all the training clips, as 0 and 1, since those of a small
+    batch, or of one whose clips are of like length, are far off. That leaves 1 + the mean of `given`^2.
+    """
+    known = ~rated.isnan()
+    spread = 1 + (given.square() * known).sum(0) / known.sum(0).clamp(min=1)
+    return ((given - rated.nan_to_num()).square() * known / spread).sum(1)
 
 
 def capped_loss(logits: Tensor, targets: Tensor, certainty: float) -> Tensor:
