@@ -21,9 +21,9 @@ from emotone.corpora import DataSource, Fold, folds, load_data, waveforms
 from emotone.evaluation.plots import new_figure, save
 from emotone.evaluation.scored_clips import ScoredClips
 from emotone.files import write_json, write_text
-from emotone.text import markdown_table, percent
+from emotone.text import folder_name, markdown_table, percent
 from emotone.training import load_recipe, train
-from emotone.training.cross_validation import SECONDS, fold_tests, folder_name
+from emotone.training.cross_validation import SECONDS, fold_tests
 from research.speed.command import machine
 from research.speed.material import speech
 from research.speed.measuring import Work, side_by_side

@@ -140,8 +140,8 @@ def read_config(folder: Path) -> dict[str, Any]:
         config: dict[str, Any] = json.loads((folder / CONFIG).read_bytes())
         if "format_version" not in config:
             raise EmotoneError(
-                f"{folder}: this is not an emotone model, since its {CONFIG} has no format_version. Run it "
-                "with transformers' own pipeline, or score it with `emotone evaluate`."
+                f"{folder}: this is not an emotone model, since its {CONFIG} has no format_version. It can "
+                "be used only in `emotone predict`, `emotone evaluate` and `Recognizer`."
             )
         if config["format_version"] > FORMAT_VERSION:
             raise EmotoneError(
@@ -349,7 +349,8 @@ def checkpoint_hash(folder: Path) -> str:
     """Of the weights and the config, but for where it says that the code is."""
     config = (folder / CONFIG).read_text(encoding="utf-8")  # as text, since git may change its line endings
     config = re.sub(r'  "auto_map": \{[^}]*\},\n', "", config)
-    weights = (bytes.fromhex(file_sha256(file)) for file in sorted(folder.glob("*.safetensors")))
+    files = sorted([*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin")])  # others' models
+    weights = (bytes.fromhex(file_sha256(file)) for file in files)
     return hashlib.sha256(b"".join([hashlib.sha256(config.encode()).digest(), *weights])).hexdigest()
 
 

@@ -38,6 +38,7 @@ class EmotionPipeline(AudioClassificationPipeline):
     """The stock pipeline's results, through the decoding and windows that `Recognizer` uses.
 
     It gives every label unless `top_k` is set. A bare array is 16 kHz unless `sampling_rate` is given.
+    If the model gives ratings, each of a recording's entries also has them, under `ratings`.
     """
 
     def __init__(
@@ -92,7 +93,15 @@ class EmotionPipeline(AudioClassificationPipeline):
         config = self.model.config
         parts = self.model, self.feature_extractor
         engine = self._twin.engine_for(*parts) or TorchEngine(*parts)
-        job = Job(Scorer(engine, config.labels, config.trim_silence, sensitivity=config.voice_sensitivity))
+        job = Job(
+            Scorer(
+                engine,
+                config.labels,
+                config.trim_silence,
+                sensitivity=config.voice_sensitivity,
+                ratings=config.ratings,
+            )
+        )
         recordings = (
             Recording(source, sampling_rate or _conventional_rate(source), number)
             for number, source in enumerate(sources)

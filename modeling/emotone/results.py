@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emotone.errors import EmotoneError
-from emotone.labels import NEUTRAL, NO_VOICE, UNSURE
+from emotone.labels import NEUTRAL, NO_VOICE, UNSURE, VOICE
 
 Vector = NDArray[np.floating]
+Ratings = dict[str, float | None]
+"""Numbers such as arousal, on the scale of the training data. None is no voice; most models give none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +30,12 @@ class Segment:
     final: bool = True
     speaker: str | None = None
     text: str | None = None
+    ratings: Ratings = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("start", "end", "speaker", "text", "label", "score", "scores")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        row = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return row | _if_any(self.ratings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +47,11 @@ class Summary:
     scores: dict[str, float]
     seconds: dict[str, float]
     strongest: Segment | None
+    ratings: Ratings = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         row = {name: getattr(self, name) for name in ("label", "score", "scores", "seconds")}
-        return row | {"strongest": self.strongest and self.strongest.to_dict()}
+        return row | _if_any(self.ratings) | {"strongest": self.strongest and self.strongest.to_dict()}
 
 
 @dataclass
@@ -63,6 +68,7 @@ class Prediction:
     _segments: list[Segment] | Callable[[], list[Segment]] = field(repr=False, compare=False)
     speakers: dict[str, Summary] = field(default_factory=dict, repr=False)
     """For spans that name their speakers, in the order in which they first speak."""
+    ratings: Ratings = field(default_factory=dict)
 
     @property
     def segments(self) -> list[Segment]:
@@ -88,6 +94,7 @@ class Prediction:
         if self.channel is not None:
             row["channel"] = self.channel
         row |= {"label": self.label, "score": self.score, "scores": self.scores, "duration": self.duration}
+        row |= _if_any(self.ratings)
         row["seconds"] = self.seconds
         if self.channel is not None:
             row["strongest"] = (strongest := self.strongest) and strongest.to_dict()
@@ -108,7 +115,15 @@ def ranked(
     best = sorted(prediction.scores.items(), key=lambda item: -item[1])[:top_k]
     if function_to_apply == "none":  # the models' logits are log-probabilities
         best = [(label, float(np.log(max(score, 1e-38)))) for label, score in best]
-    return [{"label": label, "score": score} for label, score in best]
+    return [{"label": label, "score": score, **_if_any(prediction.ratings)} for label, score in best]
+
+
+def _if_any(ratings: Ratings) -> dict[str, Any]:
+    return {"ratings": ratings} if ratings else {}
+
+
+def ratings_in_words(ratings: Ratings) -> str:
+    return ", ".join(f"{name} {value:.2f}" for name, value in ratings.items() if value is not None)
 
 
 def seconds_by_label(labels: Sequence[str], segments: Sequence[Segment]) -> dict[str, float]:
@@ -119,7 +134,7 @@ def seconds_by_label(labels: Sequence[str], segments: Sequence[Segment]) -> dict
 
 
 def strongest_segment(segments: Sequence[Segment]) -> Segment | None:
-    emotional = (segment for segment in segments if segment.label not in (NEUTRAL, NO_VOICE, UNSURE))
+    emotional = (segment for segment in segments if segment.label not in (NEUTRAL, VOICE, NO_VOICE, UNSURE))
     return max(emotional, key=lambda segment: segment.score, default=None)
 
 

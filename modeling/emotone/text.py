@@ -22,6 +22,11 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r") else text
 
 
+def folder_name(*words: str) -> str:
+    """A model's name, or a recipe's with its overrides, as one safe part of a path."""
+    return re.sub(r"^\.|[^\w.=-]", "_", " ".join(words))
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.1f}"
 

@@ -10,8 +10,9 @@ from datasets import Dataset
 from emotone.corpora import CORPORA, DataSource, column, folds, load_data
 from emotone.errors import EmotoneError, notify
 from emotone.files import read_json, write_json
+from emotone.text import folder_name
 from emotone.training import Recipe, load_recipe
-from emotone.training.cross_validation import fold_caveats, folder_name, run_trial, save_folds
+from emotone.training.cross_validation import fold_caveats, run_trial, save_folds
 from research.paper.figures import OPEN_CORPORA, PAPER
 
 

@@ -299,7 +299,7 @@ def test_a_hub_id_scores_as_its_folder_does(hub, manifest, tmp_path):  # noqa: F
 
 def test_a_backbone_without_a_trained_head_is_refused(tmp_path):
     with pytest.raises(EmotoneError, match="random"):
-        Classifier(save_foreign(tmp_path, Wav2Vec2Model))
+        Classifier(save_foreign(tmp_path, Wav2Vec2Model)).score([], 0)
 
 
 def test_the_evaluate_module_adds_up_batches():

@@ -122,7 +122,7 @@ def _check_times(table: str, header: Sequence[str], columns: dict[str, int]) -> 
     if "file_offset" in columns and "start" not in columns:
         columns["start"] = columns.pop("file_offset")
     for role, other in (("start", "end"), ("end", "start")):  # one alone says who called, or was called
-        if role in columns and _key(header[columns[role]]) in ("from", "to") and other not in columns:
+        if role in columns and column_key(header[columns[role]]) in ("from", "to") and other not in columns:
             del columns[role]
     if "start" not in columns and {"end", "duration"} <= set(columns):
         raise EmotoneError(f"{table} has an end and a duration, but no column start. Add one.")
@@ -137,12 +137,12 @@ def _check_times(table: str, header: Sequence[str], columns: dict[str, int]) -> 
 def _candidates(role: str, header: Sequence[str], chosen: Chosen) -> list[int]:
     if name := chosen.get(role):
         exact = [place for place, cell in enumerate(header) if cell == name]
-        return exact or [place for place, cell in enumerate(header) if _key(cell) == _key(name)]
-    taken = {_key(name) for name in chosen.values() if name}
+        return exact or [place for place, cell in enumerate(header) if column_key(cell) == column_key(name)]
+    taken = {column_key(name) for name in chosen.values() if name}
     keys = {
-        place: _name_and_unit(cell)[0] if role in TIMES else _key(cell)
+        place: _name_and_unit(cell)[0] if role in TIMES else column_key(cell)
         for place, cell in enumerate(header)
-        if _key(cell) not in taken
+        if column_key(cell) not in taken
     }
     for names in ([role], NAMES[role].split(), *([name] for name in LAST_RESORTS.get(role, "").split())):
         if places := [place for place, key in keys.items() if key in names]:
@@ -153,7 +153,7 @@ def _candidates(role: str, header: Sequence[str], chosen: Chosen) -> list[int]:
     return []
 
 
-def _key(cell: str) -> str:
+def column_key(cell: str) -> str:
     """`File Name`, `FileName` and `File name(s)` are all `file_name`."""
     name, unit = _name_and_unit(cell)
     return name if unit in ("", "s") else f"{name}_{unit}"

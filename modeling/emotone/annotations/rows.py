@@ -3,13 +3,13 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from emotone.errors import EmotoneError
 from emotone.labels import NO_VOICE, UNSURE
-from emotone.results import Outcome, Prediction, Segment, Summary
+from emotone.results import Outcome, Prediction, Segment, Summary, ratings_in_words
 from emotone.text import printable, spreadsheet_text
 
 SUMMARISED_SECONDS = 15  # a longer recording is more than one label can tell
@@ -25,6 +25,7 @@ class Rows:
     split: bool
     spans: bool = False
     unsure: bool = False  # whether that can be a label
+    ratings: Sequence[str] = ()
 
     @property
     def needs_segments(self) -> bool:
@@ -118,7 +119,9 @@ class CsvRows(Rows):
             )
             summary += STRONGEST * (self.split or self.spans)
         own, last = ["file", *["channel"] * self.split, *place, "label", "score"], [*summary, "error"]
-        return [*own, *(f"score_{label}" if label in own + last else label for label in self.labels), *last]
+        scores = [f"score_{label}" if label in own + last else label for label in self.labels]
+        ratings = [f"rating_{name}" if name in own + scores + last else name for name in self.ratings]
+        return [*own, *scores, *ratings, *last]
 
     def _line(self, cells: Iterable[Any]) -> str:
         line = io.StringIO()
@@ -133,7 +136,8 @@ class TsvRows(CsvRows):
 
 
 def _verdict(result: Prediction | Summary | Segment) -> list[Any]:
-    return [result.label, *(round(score, 6) for score in (result.score, *result.scores.values()))]
+    numbers = (result.score, *result.scores.values(), *result.ratings.values())
+    return [result.label, *(number and round(number, 6) for number in numbers)]
 
 
 class TableRows(Rows):
@@ -144,7 +148,9 @@ class TableRows(Rows):
         return self.timeline
 
     def header(self) -> str:
-        return self._line("label", "score", "seconds", "runner-up", "time", "file" + " or line" * self.spans)
+        return self._line(
+            "label", "score", "seconds", "runner-up", self.ratings, "time", "file" + " or line" * self.spans
+        )
 
     def after_segments(self, file: str, outcome: Outcome) -> str:
         predictions = [] if isinstance(outcome, EmotoneError) else outcome
@@ -175,11 +181,26 @@ class TableRows(Rows):
     def _row(self, result: Prediction | Segment, seconds: float, time: str, place: str) -> str:
         score, label = max((score, label) for label, score in result.scores.items() if label != result.label)
         runner_up = f"{label} {score:.2f}" if score >= 0.005 else ""
-        return self._line(result.label, f"{result.score:.2f}", f"{seconds:.1f}", runner_up, time, place)
+        ratings = ["" if value is None else f"{value:.2f}" for value in result.ratings.values()]
+        return self._line(
+            result.label, f"{result.score:.2f}", f"{seconds:.1f}", runner_up, ratings, time, place
+        )
 
-    def _line(self, label: str, score: str, seconds: str, runner_up: str, time: str, place: str) -> str:
+    def _line(
+        self,
+        label: str,
+        score: str,
+        seconds: str,
+        runner_up: str,
+        ratings: Sequence[str],
+        time: str,
+        place: str,
+    ) -> str:
         width, time = max(map(len, self.labels)), f"{time:17}  " * self.timeline
-        line = f"{label:{width}}  {score:>5}  {seconds:>7}  {runner_up:{width + 5}}  {time}{place}"
+        rated = "".join(
+            f"{cell:>{max(len(name), 6)}}  " for name, cell in zip(self.ratings, ratings, strict=True)
+        )
+        line = f"{label:{width}}  {score:>5}  {seconds:>7}  {runner_up:{width + 5}}  {rated}{time}{place}"
         return printable(line.rstrip(" ")) + "\n"
 
 
@@ -188,6 +209,8 @@ def _in_words(lead: str, part: Prediction | Summary) -> str:
     words = ", ".join(f"{label} {seconds:.1f} s" for label, seconds in held if seconds)
     if top := part.strongest:
         words += f"; strongest: {top.label} {top.score:.2f} at {clock(top.start)}"
+    if lead and (ratings := ratings_in_words(part.ratings)):
+        words += f"; {ratings}"
     return printable(f"  {lead}{words}") + "\n"
 
 

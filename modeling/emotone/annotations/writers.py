@@ -10,7 +10,7 @@ from typing import NamedTuple
 from emotone.errors import EmotoneError
 from emotone.files import atomic
 from emotone.labels import NO_VOICE
-from emotone.results import Prediction, Segment
+from emotone.results import Prediction, Segment, ratings_in_words
 from emotone.text import printable
 
 # SRT has no escapes, so what a player would take for a tag or a time gets a character of no width inside.
@@ -23,8 +23,12 @@ class Cue(NamedTuple):
     text: str
 
     @property
+    def verdict(self) -> str:
+        return ", ".join(filter(None, (self.segment.label, ratings_in_words(self.segment.ratings))))
+
+    @property
     def caption(self) -> str:
-        return f"({self.segment.label}) {self.text}".strip()
+        return f"({self.verdict}) {self.text}".strip()
 
     @property
     def line(self) -> str:
@@ -85,7 +89,7 @@ def _audacity(predictions: Sequence[Prediction], file: Path) -> None:
 
 
 def _textgrid(predictions: Sequence[Prediction], file: Path) -> None:
-    """A tier of emotions for each speaker, and one of their words."""
+    """A tier of emotions for each speaker, one of their words, and one for each rating."""
     from praatio.textgrid import IntervalTier, Textgrid
     from praatio.utilities.constants import Interval
 
@@ -94,6 +98,9 @@ def _textgrid(predictions: Sequence[Prediction], file: Path) -> None:
     grid = Textgrid(0, end)
     for name, lane in dict(_lanes(lasting)).items() or [("", [])]:
         tiers = {"emotion": [cue.segment.label for cue in lane], "text": [cue.text for cue in lane]}
+        for rating in predictions[0].ratings:
+            values = (cue.segment.ratings[rating] for cue in lane)
+            tiers[rating] = ["" if value is None else f"{value:.2f}" for value in values]
         for kind, marks in tiers.items():
             if kind == "emotion" or any(marks):
                 entries = [

@@ -10,6 +10,7 @@ from emotone.cli.options import (
     Data,
     LabelColumn,
     Overrides,
+    RatingColumns,
     RunOutput,
     SpeakerColumn,
     failing_if_unreadable,
@@ -28,6 +29,7 @@ def adapt(
     audio_column: AudioColumn = None,
     label_column: LabelColumn = None,
     speaker_column: SpeakerColumn = None,
+    rating_columns: RatingColumns = None,
     fraction: Annotated[
         float | None, typer.Option(help="Train on this share of each label's training clips, such as 0.1.")
     ] = None,
@@ -42,7 +44,9 @@ def adapt(
 
     changes = [*(overrides or ()), *([] if fraction is None else [f"fraction={fraction}"])]
     settings = adaptation.adaptation_recipe(model, recipe, changes)
-    source = DataSource(data, corpus, audio_column, label_column, speaker_column)
+    source = DataSource(
+        data, corpus, audio_column, label_column, speaker_column, rating_columns=rating_columns
+    )
     with failing_if_unreadable(is_main_process()):
         if report := adaptation.adapt(settings, make_splits(load_data(source)), output):
             print(adaptation.report_table(report))

@@ -10,6 +10,7 @@ from emotone.cli.options import (
     Corpus,
     Data,
     LabelColumn,
+    RatingColumns,
     SpeakerColumn,
     failing_if_unreadable,
     with_home,
@@ -35,6 +36,7 @@ def compare(
     audio_column: AudioColumn = None,
     label_column: LabelColumn = None,
     speaker_column: SpeakerColumn = None,
+    rating_columns: RatingColumns = None,
     protocol: Annotated[str, typer.Option(help=PROTOCOL_HELP)] = "speakers",
     folds: Annotated[int, typer.Option(min=2, help="How many folds by speaker.")] = 5,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the folds. A recipe has its own seed.")] = 0,
@@ -64,7 +66,9 @@ def compare(
         from emotone.training import comparison, load_recipe
 
     loaded = [load_recipe(name, overrides) for name in names]
-    source = corpora.DataSource(data, corpus, audio_column, label_column, speaker_column, lists)
+    source = corpora.DataSource(
+        data, corpus, audio_column, label_column, speaker_column, lists, rating_columns
+    )
     with failing_if_unreadable():
         parts = corpora.folds(corpora.load_data(source), protocol, count=folds, seed=seed, lists=lists)
         if sizes:

@@ -40,9 +40,19 @@ Corpus = Annotated[
     _option("--corpus", "NAME", "A public corpus, such as cremad or emogator; or several, with commas."),
 ]
 AudioColumn = Annotated[str | None, _option("--audio-column", "NAME", "The column that holds the audio.")]
-LabelColumn = Annotated[str | None, _option("--label-column", "NAME", "The column that holds the label.")]
+LabelColumn = Annotated[
+    str | None,
+    _option("--label-column", "NAME", "The column that holds the label; or columns of votes, with commas."),
+]
 SpeakerColumn = Annotated[
     str | None, _option("--speaker-column", "NAME", "The column that names the speaker.")
+]
+
+RatingColumns = Annotated[
+    str | None,
+    _option(
+        "--rating-columns", "A,B", "Columns of numeric ratings. By default: arousal, valence, dominance."
+    ),
 ]
 
 RunOutput = Annotated[

@@ -145,7 +145,12 @@ def predict(
     baselines: Any = False if no_baseline else _baselines(recognizer, baseline or [])
     timeline = timeline or (bool(lines) and not summary)
     rows = FORMATS[form](
-        recognizer.labels, timeline, channels == "split", bool(lines), bool(min_score or lines)
+        recognizer.labels,
+        timeline,
+        channels == "split",
+        bool(lines),
+        bool(min_score or lines),
+        recognizer.ratings,
     )
     each = partial(
         recognizer.predict_each,

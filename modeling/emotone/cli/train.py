@@ -5,17 +5,19 @@ from typing import Annotated
 
 import typer
 
-from emotone.checkpoint import RUN, read_record
+from emotone.checkpoint import RUN, read_config, read_record
 from emotone.cli.options import (
     AudioColumn,
     Corpus,
     Data,
     LabelColumn,
     Overrides,
+    RatingColumns,
     RunOutput,
     SpeakerColumn,
     failing_if_unreadable,
 )
+from emotone.labels import NO_VOICE, VOICE
 from emotone.text import printable
 
 
@@ -30,13 +32,16 @@ def train(
     audio_column: AudioColumn = None,
     label_column: LabelColumn = None,
     speaker_column: SpeakerColumn = None,
+    rating_columns: RatingColumns = None,
 ) -> None:
     """Train a model on labelled clips, and score it on speakers that it was not trained on."""
     from emotone import training
     from emotone.corpora import DataSource, load_data, make_splits
 
     settings = training.load_recipe(recipe, overrides or ())
-    source = DataSource(data, corpus, audio_column, label_column, speaker_column)
+    source = DataSource(
+        data, corpus, audio_column, label_column, speaker_column, rating_columns=rating_columns
+    )
     with failing_if_unreadable(training.is_main_process()):
         training.train(settings, make_splits(load_data(source)), output)
         if training.is_main_process():
@@ -44,15 +49,21 @@ def train(
 
 
 def _print_scores(run: Path) -> None:
+    from emotone.evaluation.concordance import CCC_KEY
     from emotone.evaluation.metrics import UA_KEY
 
     record = read_record(run, RUN)
+    has_emotions = read_config(run)["labels"] != [VOICE, NO_VOICE]
     for split in (split for split in ("validation", "test") if split in record):
         scores, clips = record[split], record["data"][split]
+        figures = [
+            f"UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%}"
+        ] * has_emotions
+        figures += [f"CCC of {name} {each['ccc']:.3f}" for name, each in scores.get("ratings", {}).items()]
         print(
-            f"{split}: UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%} "
-            f"(clips: {clips['clips']}, labels: {len(clips['labels'])})"
+            printable(f"{split}: {', '.join(figures)} ")
+            + f"(clips: {clips['clips']}, labels: {len(clips['labels'])})"
             + (f"; optimistic, because {clips['optimistic']}" if "optimistic" in clips else "")
         )
-    print(UA_KEY)
+    print(" ".join([UA_KEY] * has_emotions + [CCC_KEY] * bool(read_config(run).get("ratings"))))
     print(printable(f"The model is in {run}"))

@@ -29,11 +29,12 @@ from huggingface_hub import (
 from tqdm.contrib.concurrent import thread_map
 
 from emotone.annotations.cells import SPLIT_NAMES
-from emotone.annotations.columns import Chosen, find_columns, plain
+from emotone.annotations.columns import Chosen, column_key, plain
 from emotone.annotations.sheets import Sheet, as_text
 from emotone.audio.inputs import EXTENSIONS
 from emotone.corpora.folders import emotions_among, label_by_folders, read_folder
-from emotone.corpora.manifests import read_manifest, read_rows
+from emotone.corpora.manifests import named_columns, read_manifest, read_rows
+from emotone.corpora.raters import RATER
 from emotone.corpora.table import Clip
 from emotone.errors import EmotoneError, notify
 from emotone.files import atomic, cache_folder
@@ -130,7 +131,7 @@ def _read_part(name: str, part: str, table: Dataset, chosen: Chosen) -> Iterator
     if len(typed) == 1 and not chosen.get("audio"):
         chosen = {**chosen, "audio": typed[0]}
     title, header = f"{name} ({part})", table.column_names
-    audio = header[find_columns(title, header, chosen)["audio"]]
+    audio = header[named_columns(title, header, chosen)["audio"]]
     for index, clip in enumerate(
         read_rows(title, header, _rows(table, audio), chosen, Path(name).absolute())
     ):
@@ -138,18 +139,27 @@ def _read_part(name: str, part: str, table: Dataset, chosen: Chosen) -> Iterator
 
 
 def _rows(table: Dataset, audio: str) -> Sheet:
+    # With a row for each rater, copies of one clip's bytes must become one file.
+    has_raters, first_rows = (
+        any(RATER.fullmatch(column_key(name)) for name in table.column_names),
+        dict[str, int](),
+    )
     for number, row in enumerate(plain_rows(table), 1):
         if isinstance(cell := row[audio], dict):
-            row[audio] = _stored(cell["bytes"], number) if cell.get("bytes") else cell.get("path")
+            row[audio] = cell.get("path")
+            if content := cell.get("bytes"):
+                digest = hashlib.sha256(content).hexdigest()
+                row[audio] = _stored(
+                    content, digest, first_rows.setdefault(digest, number) if has_raters else number
+                )
         yield (
             number,
             ["" if isinstance(value, dict | list | bytes) else as_text(value) for value in row.values()],
         )
 
 
-def _stored(content: bytes, row: int) -> Path:
+def _stored(content: bytes, digest: str, row: int) -> Path:
     """Embedded audio as a file in the cache. The decoder goes by content, so it needs no extension."""
-    digest = hashlib.sha256(content).hexdigest()
     file = cache_folder("embedded").absolute() / digest[:2] / f"row-{row}-{digest[:32]}"
     if not file.exists():
         with _loading(str(file)), atomic(file) as draft:

@@ -17,6 +17,7 @@ from emotone.corpora.folders import read_folder
 from emotone.corpora.hub_datasets import holds_dataset, read_dataset
 from emotone.corpora.manifests import read_manifest
 from emotone.corpora.public import load_corpus
+from emotone.corpora.raters import check_classes
 from emotone.corpora.surveying import survey
 from emotone.corpora.table import Clip, column, combine, combine_splits, to_tables
 from emotone.errors import EmotoneError, some
@@ -35,6 +36,7 @@ class DataSource:
     label_column: str | None = None
     speaker_column: str | None = None
     lists: str | Path | None = None  # a clone of EmoBox
+    rating_columns: str | None = None  # with commas
 
     @property
     def corpora(self) -> list[str]:
@@ -50,6 +52,7 @@ class DataSource:
 def load_data(source: DataSource) -> DatasetDict:
     """The clip tables of a source. Where it has no splits of its own, every clip is in `train`."""
     chosen = {"audio": source.audio_column, "label": source.label_column, "speaker": source.speaker_column}
+    chosen["ratings"] = source.rating_columns
     if source.corpora:
         if any(chosen.values()):
             raise EmotoneError(
@@ -88,6 +91,7 @@ def _check_clips(data: str, clips: list[Clip]) -> None:
             f"{data}: none of its audio files exists: {some([clip.path for clip in clips], 2)}. "
             "Write paths whole, or relative to the manifest's own folder."
         )
+    check_classes(data, clips)
     if (count := len({clip.label for clip in clips})) > MAX_LABELS:
         raise EmotoneError(
             f"{data} has {count:,} different labels, more than the limit of {MAX_LABELS:,}. "

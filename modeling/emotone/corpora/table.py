@@ -135,8 +135,14 @@ def take(table: Dataset, rows: Iterable[int]) -> Dataset:
 
 def restrict_labels(table: Dataset, names: Sequence[str]) -> Dataset:
     """The clips that have one of these labels, numbered in the order of `names`."""
+    return with_labels(table, label_names(table), names)
+
+
+def with_labels(table: Dataset, new: Sequence[str], names: Sequence[str] | None = None) -> Dataset:
+    """The clips under a `new` label each. With `names`, those whose label is not among them are left out."""
+    names = sorted(set(new)) if names is None else names
     numbers = {name: number for number, name in enumerate(names)}
-    labels = [numbers.get(label) for label in label_names(table)]
+    labels = [numbers.get(label) for label in new]
     arrow = _arrow(table)
     arrow = arrow.set_column(arrow.column_names.index("label"), "label", pa.array(labels, pa.int64()))
     features = Features({**table.features, "label": ClassLabel(names=list(names))})

@@ -8,33 +8,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import soxr
 from datasets import Dataset
 from rich.console import Console
 from rich.progress import track
 
-from emotone.audio import SAMPLING_RATE, Recording, Waveform
+from emotone.audio import SAMPLING_RATE, Waveform
 from emotone.checkpoint import (
     ModelName,
-    checkpoint_path,
     graph_metadata,
     is_foreign,
     locate,
     read_config,
-    split_revision,
 )
 from emotone.corpora import column, take, waveforms
-from emotone.errors import EmotoneError, notify
+from emotone.errors import notify
+from emotone.evaluation.scored_clips import PREDICTED
 from emotone.files import atomic
 from emotone.inference import Recognizer
-from emotone.inference.engines import Scores
-from emotone.inference.predicting import Job, predict_all, unwrap
-from emotone.inference.scoring import Scorer
+from emotone.inference.foreign_engine import check_foreign_precision, foreign_outputs
+from emotone.inference.predicting import unwrap
 from emotone.labels import NO_VOICE
 from emotone.results import Prediction
 
 ANSWERS = "answers.npz"
-SHORTEST_INPUT = SAMPLING_RATE // 4  # Wav2Vec2 and its kin fail on a few hundred samples
 
 
 class Classifier:
@@ -42,6 +38,8 @@ class Classifier:
 
     The weights load at the first prediction. Until then, `chosen` may name the labels to choose between.
     """
+
+    ratings: Sequence[str] = ()
 
     def __init__(
         self, model: ModelName, device: str = "cpu", int8: bool = False, bfloat16: bool = False
@@ -51,16 +49,11 @@ class Classifier:
         self._bfloat16 = bfloat16
         self.chosen: list[str] | None = None
         self.is_ours = not is_foreign(self.folder)
-        if self.is_ours:
-            self.labels: list[str] = read_config(self.folder)["labels"]
-        elif int8:
-            raise EmotoneError(f"{model} is not an emotone model, so it has no int8 form. Leave out --int8.")
-        elif bfloat16:
-            raise EmotoneError(
-                f"{model} is not an emotone model, so it runs in float32. Leave out --bfloat16."
-            )
-        else:
-            self.labels = self._foreign.labels
+        if not self.is_ours:
+            check_foreign_precision(model, int8, bfloat16)
+        outputs = read_config(self.folder) if self.is_ours else foreign_outputs(self.folder)
+        self.labels: list[str] = outputs["labels"]
+        self.ratings = outputs.get("ratings", ())
 
     @cached_property
     def int8(self) -> bool:
@@ -72,16 +65,12 @@ class Classifier:
 
     def _runs_in(self, precision: str) -> bool:
         """Results record a precision only where asking for it took effect."""
-        if not (used := self.is_ours and self._recognizer.precision == precision):
+        if not (used := self.recognizer.precision == precision):
             notify(f"--{precision} changes nothing for {self.name} on this machine.")
         return used
 
     def predict(self, clips: Iterable[Waveform], timeline: bool = False) -> Iterator[Prediction]:
-        if self.is_ours:
-            outcomes = self._recognizer.predict_each(clips, SAMPLING_RATE, timeline=timeline)
-        else:
-            job = Job(Scorer(self._foreign, self.labels, False, self.chosen), timeline=timeline)
-            outcomes = predict_all(job, (Recording(clip, SAMPLING_RATE) for clip in clips), 1, 1)
+        outcomes = self.recognizer.predict_each(clips, SAMPLING_RATE, timeline=timeline)
         return (unwrap(outcome)[0] for outcome in outcomes)
 
     def score(self, clips: Iterable[Waveform], count: int) -> pd.DataFrame:
@@ -95,7 +84,8 @@ class Classifier:
             disable=not console.is_terminal,
         )
         labels = [label for label in self.chosen or self.labels if label != NO_VOICE] + [NO_VOICE]
-        return pd.DataFrame([prediction.scores for prediction in progress], columns=labels)
+        rows = [[*map(each.scores.get, labels), *each.ratings.values()] for each in progress]
+        return pd.DataFrame(rows, columns=[*labels, *map(PREDICTED.format, self.ratings)], dtype=float)
 
     def score_table(
         self, table: Dataset, change: Callable[[int, Waveform], Waveform] | None = None
@@ -111,19 +101,13 @@ class Classifier:
         return self.score(clips(), len(table)).iloc[np.argsort(rows)].reset_index(drop=True)
 
     @cached_property
-    def _recognizer(self) -> Recognizer:
+    def recognizer(self) -> Recognizer:
         return Recognizer(
-            checkpoint_path(self.folder),
+            self.folder if self.is_ours else self.model,
             device=self.device,
             int8=self._int8,
             bfloat16=self._bfloat16,
             labels=self.chosen,
-        )
-
-    @cached_property
-    def _foreign(self) -> "ForeignEngine":
-        return ForeignEngine(
-            self.folder if Path(self.model).expanduser().is_dir() else self.model, self.device
         )
 
 
@@ -152,48 +136,3 @@ def run_answers(run: Path, table: Dataset) -> pd.DataFrame:
                 draft, model=model, labels=labels, digests=list(answers), probabilities=list(answers.values())
             )
     return pd.DataFrame([answers[digest] for digest in digests], columns=labels)
-
-
-class ForeignEngine:
-    """Runs someone else's classifier one clip at a time, since padding changes the answers of many."""
-
-    def __init__(self, model: ModelName, device: str) -> None:
-        from transformers import AutoFeatureExtractor, AutoModelForAudioClassification
-
-        from emotone.inference.torch_engine import move_to
-
-        name, revision = split_revision(model) if isinstance(model, str) else (model, None)
-        try:
-            self.network, report = AutoModelForAudioClassification.from_pretrained(
-                name, revision=revision, output_loading_info=True, trust_remote_code=False, dtype="float32"
-            )
-            self.extractor = AutoFeatureExtractor.from_pretrained(
-                name, revision=revision, trust_remote_code=False
-            )
-        except Exception as error:  # transformers, safetensors and the Hub's client each raise their own
-            raise EmotoneError(
-                f"{model} cannot be loaded as an audio classifier. Give a model that runs in "
-                f'pipeline("audio-classification") without remote code. The cause: {error}'
-            ) from error
-        # Wav2Vec2's mask embedding is used in training alone, and many checkpoints leave it out.
-        if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
-            raise EmotoneError(
-                f"{model} lacks {len(missing)} tensors, such as {missing[0]}, so it answers at random. "
-                "Give a model that was trained and saved as an audio classifier."
-            )
-        move_to(self.network.eval(), device)
-        self.labels = [str(label) for _, label in sorted(self.network.config.id2label.items())]
-
-    def __call__(self, clips: Sequence[Waveform]) -> list[Scores]:
-        return [Scores(self._probabilities(clip), np.zeros(0)) for clip in clips]
-
-    def _probabilities(self, clip: Waveform) -> Any:
-        import torch
-
-        rate = self.extractor.sampling_rate
-        clip = np.pad(clip, (0, max(0, SHORTEST_INPUT - len(clip))))
-        if rate != SAMPLING_RATE:
-            clip = soxr.resample(clip, SAMPLING_RATE, rate)
-        batch = self.extractor(clip, sampling_rate=rate, return_tensors="pt").to(self.network.device)
-        with torch.inference_mode():
-            return self.network(**batch).logits[0].softmax(-1).cpu().numpy()

@@ -10,13 +10,15 @@ import numpy as np
 from datasets import Dataset
 
 from emotone.corpora import combine, label_names, make_splits, survey, take
+from emotone.corpora.raters import leaders
+from emotone.corpora.table import VOTES, named_numbers, rating_names, with_labels
 from emotone.errors import EmotoneError, notify_unreadable, some
 from emotone.evaluation.classifier import Classifier
 from emotone.evaluation.overlap import TrainingData
 from emotone.evaluation.report import summarize, write_report
 from emotone.evaluation.scored_clips import ScoredClips, clip_frame
 from emotone.files import write_json
-from emotone.labels import NO_VOICE, match_labels, needs_burst_groups
+from emotone.labels import NO_VOICE, VOICE, match_labels, needs_burst_groups
 
 OUTPUTS = ("predictions.csv", "report.html", "metrics.json")
 SPLIT_CHOICES = ("train", "validation", "test", "all")
@@ -44,8 +46,8 @@ class ClipSelection:
         self.caveats.append(f"{count} {'clip was' if count == 1 else 'clips were'} left out, because {why}.")
 
 
-def check_output(output: Path) -> None:
-    if existing := [name for name in OUTPUTS if (output / name).exists()]:
+def check_output(output: Path, names: Sequence[str] = OUTPUTS) -> None:
+    if existing := [name for name in names if (output / name).exists()]:
         raise EmotoneError(f"{output / existing[-1]} already exists. Choose another --output, or delete it.")
     output.mkdir(parents=True, exist_ok=True)
 
@@ -75,9 +77,33 @@ def evaluate_model(
     check_output(output)
     split, table = choose_split(data, split)
     selection = ClipSelection(table)
-    names = select_labels(selection, classifier, labels, renamed or {})
+    names = select_clips(selection, classifier, split, labels, renamed or {}, include_training)
+    return score_selection(classifier, selection, names, split, output, audio)[0]
+
+
+def select_clips(
+    selection: ClipSelection,
+    classifier: Classifier,
+    split: str,
+    labels: Sequence[str],
+    renamed: Mapping[str, str],
+    include_training: bool,
+) -> dict[str, str]:
+    """Keep the clips that this model can fairly be scored on, and return its labels in the data's words."""
+    names = select_ratings(selection, classifier) or select_labels(selection, classifier, labels, renamed)
     select_readable(selection)
     select_unseen(selection, TrainingData.of(classifier.folder), split, include_training)
+    return names
+
+
+def score_selection(
+    classifier: Classifier,
+    selection: ClipSelection,
+    names: Mapping[str, str],
+    split: str,
+    output: Path,
+    audio: bool,
+) -> tuple[dict[str, Any], ScoredClips]:
     predictions = ScoredClips.of(clip_frame(selection.table), classifier.score_table(selection.table), names)
     summary = {
         "model": classifier.name,
@@ -87,13 +113,34 @@ def evaluate_model(
         "renamed": {old: new for old, new in names.items() if old != new},
         "left_out": selection.left_out,
     }
+    if ratings := predictions.rating_scores():
+        summary["ratings"] = ratings
+    selection.caveats += rater_caveats(selection.table, predictions)
     if classifier.int8:
         selection.caveats.insert(0, "The model ran with --int8.")
     summary["caveats"] = selection.caveats + interval_caveats(predictions) + result_caveats(summary)
     predictions.save_csv(output / "predictions.csv")
     write_report(summary, predictions, output / "report.html", audio)
     write_json(output / "metrics.json", summary)
-    return summary
+    return summary, predictions
+
+
+def select_ratings(selection: ClipSelection, classifier: Classifier) -> dict[str, str]:
+    """If the model or the data has ratings and no emotions, every voice gets the one label `voice`."""
+    rated, present = rating_names(selection.table), label_names(selection.table)
+    sides = ((classifier.ratings, classifier.labels), (rated, present))
+    if not any(ratings and set(labels) - {NO_VOICE} == {VOICE} for ratings, labels in sides):
+        return {}
+    if not set(rated) & set(classifier.ratings):
+        raise EmotoneError(
+            f"Only ratings can be scored, but {classifier.name} gives {some(classifier.ratings) or 'none'} "
+            f"and the data has {some(rated) or 'none'}. Name the data's columns as the model's ratings, or "
+            "train a model on them with `emotone train hybrid-ratings`."
+        )
+    selection.table = with_labels(
+        selection.table, [label if label == NO_VOICE else VOICE for label in present]
+    )
+    return {label: label if label == NO_VOICE else VOICE for label in classifier.labels}
 
 
 def select_labels(
@@ -151,6 +198,23 @@ def select_unseen(
         )
     if reason := trained_on.why_optimistic(selection.table):
         selection.caveats.append(f"The score is optimistic, because {reason}.")
+
+
+def rater_caveats(table: Dataset, predictions: ScoredClips) -> list[str]:
+    caveats = []
+    tied = sum(len(leaders(votes)) > 1 for votes in named_numbers(table, VOTES))
+    if tied and predictions.classes != [VOICE]:
+        caveats.append(
+            f"The votes are tied for {tied} of the clips. Each is scored against one leading label."
+        )
+    for name in predictions.ratings:
+        rated, given = predictions.rating(name)
+        if abs(np.nanmean(rated) - given.mean()) > 2 * np.nanstd(rated) > 0:
+            caveats.append(
+                f"The mean {name} is {np.nanmean(rated):.2f} in the data and {given.mean():.2f} from the model, "
+                "so their scales may differ. That lowers CCC, but not the correlation."
+            )
+    return caveats
 
 
 def interval_caveats(predictions: ScoredClips) -> list[str]:

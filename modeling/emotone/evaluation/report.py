@@ -11,12 +11,13 @@ import jinja2
 import numpy as np
 
 from emotone.corpora.table import OWN
+from emotone.evaluation.concordance import CCC_KEY, ratings_table
 from emotone.evaluation.evaluate_metric import EmotionMetrics
 from emotone.evaluation.metrics import METRIC_NAMES, METRICS_KEY, Counts, shown_metric
 from emotone.evaluation.mistakes import SECONDS_PLAYED, confident_mistakes
 from emotone.evaluation.scored_clips import ScoredClips
 from emotone.files import atomic
-from emotone.labels import NO_VOICE
+from emotone.labels import NO_VOICE, VOICE
 from emotone.text import markdown_table, percent
 
 ADAPTATION_ROWS = {
@@ -114,7 +115,10 @@ def summary_table(summary: dict[str, Any]) -> str:
         for name, title in METRIC_NAMES.items()
         if name in MEANINGS
     ]
-    return f"{markdown_table(['metric (95% interval)', *columns], rows)}\n\n{METRICS_KEY}"
+    tables = [f"{markdown_table(['metric (95% interval)', *columns], rows)}\n\n{METRICS_KEY}"]
+    if "ratings" in summary:
+        tables = [*tables * (summary["labels"] != [VOICE]), ratings_table(summary["ratings"])]
+    return "\n\n".join(tables)
 
 
 def write_report(summary: dict[str, Any], predictions: ScoredClips, file: Path, audio: bool = True) -> None:
@@ -141,6 +145,8 @@ def write_report(summary: dict[str, Any], predictions: ScoredClips, file: Path, 
         shown_metric=shown_metric,
         metric_names=METRIC_NAMES,
         meanings=MEANINGS,
+        ccc_key=CCC_KEY,
+        only_ratings="ratings" in summary and summary["labels"] == [VOICE],
         fewest=FEWEST_CLIPS,
         seconds_played=SECONDS_PLAYED,
     )

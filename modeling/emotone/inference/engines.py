@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import onnxruntime
 
 from emotone.audio import Waveform
@@ -19,6 +20,7 @@ class Scores(NamedTuple):
 
     probabilities: Vector
     embedding: Vector
+    ratings: Vector = np.zeros(0)
 
 
 Engine = Callable[[Sequence[Waveform]], list[Scores]]
@@ -47,12 +49,11 @@ class OnnxEngine:
     def __init__(self, graph: Path) -> None:
         self._session = open_session(graph)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self._outputs = ["probabilities", "embedding", *["ratings"] * ("ratings" in self.metadata)]
 
     def __call__(self, waveforms: Sequence[Waveform]) -> list[Scores]:
-        runs = (
-            self._session.run(["probabilities", "embedding"], {"waveform": clip[None]}) for clip in waveforms
-        )
-        return [Scores(probabilities[0], embedding[0]) for probabilities, embedding in runs]
+        runs = (self._session.run(self._outputs, {"waveform": clip[None]}) for clip in waveforms)
+        return [Scores(*(output[0] for output in outputs)) for outputs in runs]
 
 
 def open_onnx(folder: Path) -> Engine | None:

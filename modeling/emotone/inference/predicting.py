@@ -114,7 +114,9 @@ def _prediction(
         file, again = Path(recording.path).absolute(), Job(job.scorer, job.channels, True, judges=job.judges)
         segments = partial(_reread_segments, again, file, _version(file), channel)
     named, duration = job.scorer.name(scored.probabilities), track.length / SAMPLING_RATE
-    return Prediction(*named, duration, channel, recording.path, scored.embedding, segments)
+    return Prediction(
+        *named, duration, channel, recording.path, scored.embedding, segments, ratings=job.scorer.rate(scored)
+    )
 
 
 def _watched(job: Job, recording: Recording, blocks: Iterator[Item]) -> Iterator[Item]:

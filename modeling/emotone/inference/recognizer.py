@@ -1,5 +1,6 @@
 """The interface for applications."""
 
+import json
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
 from contextlib import closing
@@ -20,13 +21,17 @@ from emotone.checkpoint import (
     DEFAULT_SENSITIVITY,
     ModelName,
     bundled_names,
+    checkpoint_hash,
     checkpoint_path,
     graph_metadata,
+    is_foreign,
+    locate,
     read_config,
 )
 from emotone.errors import EmotoneError, naming, some
 from emotone.inference.baseline import Baseline, Baselines, Judges, listed, log_odds
-from emotone.inference.engines import open_onnx, open_torch
+from emotone.inference.engines import Engine, open_onnx, open_torch
+from emotone.inference.foreign_engine import ForeignEngine, check_foreign_precision, foreign_outputs
 from emotone.inference.predicting import Channels, Job, predict_all, predict_together, unwrap
 from emotone.inference.scoring import Scorer
 from emotone.inference.streams import Stream
@@ -48,7 +53,8 @@ class Recognizer:
     """Tells the emotion in recordings. One can be shared between threads, forked and pickled.
 
     Args:
-        model: a bundled name, a checkpoint's folder or a Hub id.
+        model: a bundled name, a checkpoint's folder or a Hub id. It may be any audio classifier that
+            transformers loads without remote code.
         threads: the most cores that one call uses.
         device: `"cpu"`, or a torch device such as `"cuda"`.
         int8: run the hybrid's backbones with 8-bit weights. The small models would gain nothing, and stay.
@@ -72,7 +78,12 @@ class Recognizer:
             raise EmotoneError(f"threads is {threads}. Give 1 or more.")
         if int8 and bfloat16:
             raise EmotoneError("int8 and bfloat16 are two precisions. Choose one.")
-        self.folder = Path(checkpoint_path(model)).absolute()
+        self._is_foreign = is_foreign(folder := locate(model))
+        if self._is_foreign:
+            check_foreign_precision(model, int8, bfloat16)
+        else:
+            folder = Path(checkpoint_path(model if model in bundled_names() else folder))
+        self.folder = folder.absolute()
         # A worker may start in another folder, or on another machine, where only a name means the same.
         is_folder = model not in bundled_names() and Path(model).is_dir()
         same_model = Path(model).absolute() if is_folder else model
@@ -84,10 +95,18 @@ class Recognizer:
             "min_score": min_score,
         }
         self._reopen = partial(Recognizer, same_model, threads, **options)  # type: ignore[arg-type]
-        config, cores, device = read_config(self.folder), available_cores(), str(device)
+        config: dict[str, Any] = (foreign_outputs if self._is_foreign else read_config)(self.folder)
+        cores, device = available_cores(), str(device)
         self._threads = min(threads or MAX_DEFAULT_THREADS, cores)
         self._batch_size = 1
-        engine = open_onnx(self.folder) if device == "cpu" else None
+        engine: Engine | None
+        if self._is_foreign:
+            engine, self._threads = (
+                ForeignEngine(model, self.folder, device, threads and min(threads, cores)),
+                1,
+            )
+        else:
+            engine = open_onnx(self.folder) if device == "cpu" else None
         if engine is None:
             engine = open_torch(self.folder, device, int8, bfloat16, threads, cores)
             self._batch_size = CPU_BATCH_SIZE if device == "cpu" else GPU_BATCH_SIZE
@@ -95,7 +114,13 @@ class Recognizer:
         # What came of `int8` and `bfloat16`, which an ONNX graph and some processors do without.
         self.precision: str = getattr(engine, "precision", "float32")
         sensitivity = config.get("voice_sensitivity", DEFAULT_SENSITIVITY)
-        scorer = partial(Scorer, engine, config["labels"], bool(config.get("trim_silence")))
+        scorer = partial(
+            Scorer,
+            engine,
+            config["labels"],
+            bool(config.get("trim_silence")),
+            ratings=config.get("ratings", ()),
+        )
         self.scorer, self._every_label = scorer(labels, sensitivity, min_score), scorer(None, sensitivity)
         self._learned = Judges(self.scorer.labels)
 
@@ -103,9 +128,19 @@ class Recognizer:
     def labels(self) -> list[str]:
         return list(self.scorer.labels)
 
+    @property
+    def ratings(self) -> list[str]:
+        """The names of the numbers, such as arousal, that the model gives beside its labels."""
+        return list(self.scorer.ratings)
+
     @cached_property
     def identity(self) -> dict[str, str]:
         """The weights' hash and the checkpoint's settings: whatever in it can change an answer."""
+        if self._is_foreign:
+            return {
+                "labels": json.dumps(self._every_label.labels),
+                "weights_sha256": checkpoint_hash(self.folder),
+            }
         return graph_metadata(self.folder)
 
     @overload

@@ -9,7 +9,7 @@ from emotone.checkpoint import DEFAULT_SENSITIVITY
 from emotone.errors import EmotoneError
 from emotone.inference.engines import Engine, Scores
 from emotone.labels import NO_VOICE, UNSURE, shared_name
-from emotone.results import Vector
+from emotone.results import Ratings, Vector
 
 WINDOW = 15 * SAMPLING_RATE
 """The most samples that a model is given at once."""
@@ -26,6 +26,7 @@ class Scorer:
         chosen: Sequence[str] | str | None = None,
         sensitivity: float = DEFAULT_SENSITIVITY,
         min_score: float = 0,
+        ratings: Sequence[str] = (),
     ) -> None:
         if not 0 <= min_score <= 1:
             raise EmotoneError(f"min_score is {min_score}. Give a probability from 0 to 1, such as 0.6.")
@@ -35,6 +36,7 @@ class Scorer:
         emotions = [label for label in labels if label != NO_VOICE]
         kept = emotions if chosen is None else _choose(chosen, emotions)
         self.labels = [*kept, NO_VOICE]
+        self.ratings = list(ratings)
         self._has_no_voice = NO_VOICE in labels
         self._columns = None if self.labels == labels else [labels.index(label) for label in kept]
         self.silence: Vector = np.eye(len(self.labels))[-1]
@@ -52,7 +54,7 @@ class Scorer:
             ]
         if self._columns is None:
             return results
-        return [Scores(self._restrict(probabilities), embedding) for probabilities, embedding in results]
+        return [result._replace(probabilities=self._restrict(result.probabilities)) for result in results]
 
     def name(self, probabilities: Vector) -> tuple[str, float, dict[str, float]]:
         """The likeliest label, its probability, and every label's."""
@@ -60,6 +62,13 @@ class Scorer:
         label = self.labels[int(probabilities.argmax())]
         is_weak = label != NO_VOICE and scores[label] < self.min_score
         return UNSURE if is_weak else label, scores[label], scores
+
+    def rate(self, scored: Scores) -> Ratings:
+        if not self.ratings:
+            return {}
+        if not is_voice(scored):
+            return dict.fromkeys(self.ratings)
+        return dict(zip(self.ratings, scored.ratings.tolist(), strict=True))
 
     def _restrict(self, probabilities: Vector) -> Vector:
         no_voice = float(probabilities[-1]) if self._has_no_voice else 0.0
@@ -76,7 +85,7 @@ def _as_voice(scored: Scores) -> Scores:
     if is_voice(scored) or not scored.probabilities[:-1].any():
         return scored
     emotions = np.append(scored.probabilities[:-1].astype(np.float64), 0)
-    return Scores(emotions / emotions.sum(), scored.embedding)
+    return scored._replace(probabilities=emotions / emotions.sum())
 
 
 def _choose(chosen: Sequence[str] | str, emotions: list[str]) -> list[str]:

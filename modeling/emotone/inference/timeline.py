@@ -24,6 +24,7 @@ class OpenSegment(NamedTuple):
     start: int
     end: int
     total: Vector
+    ratings: Vector
 
 
 class Timeline:
@@ -39,7 +40,7 @@ class Timeline:
         """The segments that these pieces make final, and each piece's scores against the baseline."""
         scores = list(map(self._judged, pieces, self._score(pieces)))
         closed = [
-            self._extend(piece, scored.probabilities.astype(np.float64))
+            self._extend(piece, scored.probabilities.astype(np.float64), scored.ratings)
             for piece, scored in zip(pieces, scores, strict=True)
         ]
         if last:
@@ -83,8 +84,11 @@ class Timeline:
                 return scored
         return None
 
-    def _extend(self, piece: Piece, probabilities: Vector) -> OpenSegment | None:
-        """Add a piece to the open segment, or open another and return the one that this closes."""
+    def _extend(self, piece: Piece, probabilities: Vector, ratings: Vector) -> OpenSegment | None:
+        """Add a piece to the open segment, or open another and return the one that this closes.
+
+        Ratings move while a label holds, so with them each piece of voice is a segment.
+        """
         segment, total = self._open, probabilities * (piece.end - piece.start)
         if segment is not None:
             present, best, no_voice = segment.total.argmax(), probabilities.argmax(), len(total) - 1
@@ -93,13 +97,14 @@ class Timeline:
                 and probabilities[best] - probabilities[present] < SWITCH_MARGIN
                 and (segment.total + total).argmax() not in (self._closed_label, no_voice)
             )
-            if best == present or close_call:
-                self._open = OpenSegment(segment.start, piece.end, segment.total + total)
+            if (best == present or close_call) and (best == no_voice or not self._scorer.ratings):
+                self._open = OpenSegment(segment.start, piece.end, segment.total + total, ratings)
                 return None
             self._closed_label = int(present)
-        self._open = OpenSegment(piece.start, piece.end, total)
+        self._open = OpenSegment(piece.start, piece.end, total, ratings)
         return segment
 
     def _segment(self, segment: OpenSegment) -> Segment:
         named = self._scorer.name(segment.total / (segment.end - segment.start))
-        return Segment(segment.start / SAMPLING_RATE, segment.end / SAMPLING_RATE, *named)
+        ratings = self._scorer.rate(Scores(segment.total, np.zeros(0), segment.ratings))
+        return Segment(segment.start / SAMPLING_RATE, segment.end / SAMPLING_RATE, *named, ratings=ratings)

@@ -51,8 +51,8 @@ class TorchEngine:
         """A batch that does not fit in the GPU's memory is halved."""
         with suppress(torch.OutOfMemoryError):  # and not `except`, within which its tensors would live on
             output = self.run(waveforms)
-            probabilities = output.logits.float().softmax(-1).cpu().numpy()
-            return list(map(Scores, probabilities, output.embedding.float().cpu().numpy()))
+            found = output.log_probabilities.float().softmax(-1), output.embedding, output.ratings
+            return list(map(Scores, *(each.float().cpu().numpy() for each in found if each is not None)))
         if not (half := len(waveforms) // 2):
             raise EmotoneError(
                 f"{self.model.device} has no memory left for one clip. Free some, or use the device 'cpu'."
@@ -61,7 +61,7 @@ class TorchEngine:
 
     def run(self, waveforms: list[Waveform], **options: Any) -> Any:
         device = self.model.device
-        with torch.inference_mode(), _using_threads(self.threads):
+        with torch.inference_mode(), using_threads(self.threads):
             batch = self.extractor(waveforms, sampling_rate=SAMPLING_RATE, return_tensors="pt", device=device)
             with torch.autocast(device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
                 return self.model(**batch.to(device=device, dtype=self.model.dtype), **options)
@@ -75,7 +75,7 @@ class TorchEngine:
 
 
 @contextmanager
-def _using_threads(count: int | None) -> Iterator[None]:
+def using_threads(count: int | None) -> Iterator[None]:
     """torch's count belongs to the whole program, which gets its own back."""
     if count is None or count == (before := torch.get_num_threads()):
         yield

@@ -55,6 +55,7 @@ class Tally(NamedTuple):
     embedding: Vector | float = 0.0
     energy: float = 0.0
     rival: float = 0.0
+    ratings: Vector | float = 0.0
 
     def plus(self, scored: Scores, length: int, energy: float) -> "Tally":
         if not is_voice(scored):
@@ -65,11 +66,14 @@ class Tally(NamedTuple):
             self.embedding + length * scored.embedding.astype(np.float64),
             max(self.energy, energy),
             self.rival,
+            self.ratings + length * scored.ratings.astype(np.float64),
         )
 
     def mean(self) -> Scores:
         embedding = np.divide(self.embedding, self.length).astype(np.float32)
-        return Scores(np.divide(self.probabilities, self.length), embedding)
+        return Scores(
+            np.divide(self.probabilities, self.length), embedding, np.divide(self.ratings, self.length)
+        )
 
 
 class Track:

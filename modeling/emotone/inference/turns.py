@@ -85,7 +85,16 @@ def predict_spans(
         whole = _mean(own, blank)
         named = scorer.name(whole.probabilities)
         predictions.append(
-            Prediction(*named, duration, channel, recording.path, whole.embedding, segments, speakers)
+            Prediction(
+                *named,
+                duration,
+                channel,
+                recording.path,
+                whole.embedding,
+                segments,
+                speakers,
+                scorer.rate(whole),
+            )
         )
     return predictions
 
@@ -156,7 +165,15 @@ def _correct(judges: Judges, turns: list[Turn]) -> None:
 def _segment(scorer: Scorer, turn: Turn, duration: float) -> Segment:
     assert turn.scored is not None
     span, end = turn.span, max(duration, turn.span.start) if turn.span.end is None else turn.span.end
-    segment = Segment(span.start, end, *scorer.name(turn.scored.probabilities), True, span.speaker, span.text)
+    segment = Segment(
+        span.start,
+        end,
+        *scorer.name(turn.scored.probabilities),
+        True,
+        span.speaker,
+        span.text,
+        scorer.rate(turn.scored),
+    )
     is_short = span.start < duration and turn.length < SHORTEST_SPAN * SAMPLING_RATE
     return replace(segment, label=UNSURE) if is_short else segment
 
@@ -166,9 +183,11 @@ def _mean(turns: Sequence[Turn], blank: Scores) -> Scores:
         return blank
     scores, lengths = zip(*voiced, strict=True)
     means: list[Vector] = [np.average(part, axis=0, weights=lengths) for part in zip(*scores, strict=True)]
-    return Scores(means[0], means[1].astype(np.float32))
+    return Scores(means[0], means[1].astype(np.float32), means[2])
 
 
 def _summary(scorer: Scorer, blank: Scores, turns: Sequence[Turn], segments: Sequence[Segment]) -> Summary:
-    named = scorer.name(_mean(turns, blank).probabilities)
-    return Summary(*named, seconds_by_label(scorer.labels, segments), strongest_segment(segments))
+    named = scorer.name((mean := _mean(turns, blank)).probabilities)
+    return Summary(
+        *named, seconds_by_label(scorer.labels, segments), strongest_segment(segments), scorer.rate(mean)
+    )

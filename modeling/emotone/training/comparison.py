@@ -14,13 +14,12 @@ from emotone.evaluation.metrics import UA_KEY
 from emotone.evaluation.plots import GREY, new_figure, save
 from emotone.files import claim_folder, write_json, write_text
 from emotone.labels import VOICE
-from emotone.text import escaped, markdown_table, percent
+from emotone.text import escaped, folder_name, markdown_table, percent
 from emotone.training import Recipe
 from emotone.training.cross_validation import (
     FOLD_METRICS,
     Trial,
     fold_caveats,
-    folder_name,
     majority_trial,
     run_trial,
     save_folds,

@@ -1,6 +1,5 @@
 """One recipe, trained and scored on each of some folds."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -69,11 +68,6 @@ class Trial:
             }
             for name, scores in self.pooled.rating_scores().items()
         }
-
-
-def folder_name(*words: str) -> str:
-    """A recipe's name and overrides as one safe part of a path."""
-    return re.sub(r"^\.|[^\w.=-]", "_", " ".join(words))
 
 
 def save_folds(folds: Sequence[Fold], output: Path) -> None:
