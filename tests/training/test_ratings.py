@@ -123,7 +123,7 @@ def test_a_model_without_ratings_mentions_none():
 @pytest.mark.parametrize("manifest", ["rated.csv", "unlabelled.csv"])
 def test_evaluate_scores_the_ratings(run, rated, manifest, tmp_path):
     printed = emotone_command(
-        "evaluate", run, "--data", rated.with_name(manifest), "--split", "test", "--output", tmp_path
+        "evaluate", run, "--data", rated.with_name(manifest), "--include-training", "--output", tmp_path
     )
     ratings = json.loads((tmp_path / "metrics.json").read_bytes())["ratings"]
     rows = pd.read_csv(tmp_path / "predictions.csv")
@@ -214,7 +214,7 @@ def test_report_to_reaches_a_tracker_and_its_files_outlast_the_run(splits, tmp_p
                 (events := tmp_path / args.output_dir / "runs").mkdir()
                 (events / args.run_name).write_text(str(logs["eval_ua"]))
 
-    with pytest.raises(EmotoneError, match="Choose from .*tensorboard"):
+    with pytest.raises(EmotoneError, match=r"Choose from .*tensorboard"):
         train(tiny_recipe("report_to=tensorbored"), splits, tmp_path / "run")
     monkeypatch.setitem(INTEGRATION_TO_CALLBACK, "tracker", Tracker)
     recipe = tiny_recipe("report_to=tracker", "epochs=1", "score_validation=false", "score_test=false")

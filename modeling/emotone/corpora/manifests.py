@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from emotone.annotations import cells
-from emotone.annotations.columns import CLIP_ROLES, Chosen, find_columns, is_header, plain
+from emotone.annotations.columns import CLIP_ROLES, Chosen, column_key, find_columns, is_header, plain
 from emotone.annotations.sheets import Row
 from emotone.annotations.tables import find_table, read_times, reading, records, time_units
 from emotone.corpora.raters import RaterColumns, combined, vote_columns
@@ -76,7 +76,13 @@ def read_rows(table: str, header: list[str], rows: Iterable[Row], chosen: Chosen
 def named_columns(table: str, header: list[str], chosen: Chosen) -> dict[str, int]:
     """The roles' places, where there may be no label because votes or ratings stand in for it."""
     roles = [role for role in CLIP_ROLES if role != "label" or not vote_columns(header, chosen)]
-    return find_columns(table, header, chosen, ("audio",), roles)
+    columns = find_columns(table, header, chosen, ("audio",), roles)
+    rated = [column_key(name) for name in (chosen.get("ratings") or "").split(",")]
+    return {
+        role: place
+        for role, place in columns.items()
+        if role != "label" or column_key(header[place]) not in rated
+    }
 
 
 def _row_number(clip: Clip) -> int:

@@ -204,9 +204,7 @@ def rater_caveats(table: Dataset, predictions: ScoredClips) -> list[str]:
     caveats = []
     tied = sum(len(leaders(votes)) > 1 for votes in named_numbers(table, VOTES))
     if tied and predictions.classes != [VOICE]:
-        caveats.append(
-            f"The votes are tied for {tied} of the clips. Each is scored against one leading label."
-        )
+        caveats.append(f"The votes are tied for {tied} of the clips. Each is scored against one leader.")
     for name in predictions.ratings:
         rated, given = predictions.rating(name)
         if abs(np.nanmean(rated) - given.mean()) > 2 * np.nanstd(rated) > 0:
