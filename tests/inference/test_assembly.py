@@ -36,7 +36,7 @@ def logits(folder):
 
 def test_a_stripped_model_holds_what_was_trained_and_answers_as_before(run, bundled):
     files = {"config.json", "preprocessor_config.json", "run.json", "trained.safetensors"}
-    assert {file.name for file in bundled.iterdir()} == files
+    assert {file.name for file in bundled.iterdir()} == {*files, "installed_emotone.py"}
     kept = [name for name in load_file(bundled / "trained.safetensors") if "backbone" in name]
     assert kept and all(name.startswith("acoustic.backbone.encoder.layers.3.") for name in kept)
     torch.testing.assert_close(logits(bundled), logits(run), atol=0, rtol=0)

@@ -98,5 +98,5 @@ def test_a_hub_id_that_a_folder_hides_has_a_cure(tmp_path, monkeypatch):
 
 def test_another_librarys_model_is_not_called_damaged(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "wav2vec2"}')
-    with pytest.raises(EmotoneError, match=r"not an emotone model.*transformers' own pipeline"):
-        Recognizer(tmp_path)
+    with pytest.raises(EmotoneError, match=r"not an emotone model.*only in `emotone predict`"):
+        checkpoint_path(tmp_path)

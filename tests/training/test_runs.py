@@ -48,7 +48,13 @@ def test_a_run_learns_and_leaves_a_whole_model(learned):
     assert record(learned)["test"]["ua"] == 1
     assert [epoch["epoch"] for epoch in record(learned)["history"]] == list(range(1, 21))
     assert {path.name for path in learned.iterdir()} == {
-        *("config.json", "preprocessor_config.json", "model.safetensors", "model.onnx"),
+        *(
+            "config.json",
+            "preprocessor_config.json",
+            "model.safetensors",
+            "model.onnx",
+            "installed_emotone.py",
+        ),
         *("recipe.yaml", "clips.csv", "run.json", "curves.png", "answers.npz"),
     }
     assert len({path.stat().st_mode for path in learned.iterdir()}) == 1

@@ -209,8 +209,8 @@ def rater_caveats(table: Dataset, predictions: ScoredClips) -> list[str]:
         rated, given = predictions.rating(name)
         if abs(np.nanmean(rated) - given.mean()) > 2 * np.nanstd(rated) > 0:
             caveats.append(
-                f"The mean {name} is {np.nanmean(rated):.2f} in the data and {given.mean():.2f} from the model, "
-                "so their scales may differ. That lowers CCC, but not the correlation."
+                f"The mean {name} is {np.nanmean(rated):.2f} in the data and {given.mean():.2f} from the "
+                "model, so their scales may differ. That lowers CCC, but not the correlation."
             )
     return caveats
 
