@@ -1,8 +1,10 @@
 """Who is let in, the limits, and clients that are slow or leave."""
 
+import gc
 import json
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -68,6 +70,19 @@ def test_uploads_are_limited_in_bytes_alone_and_together(serve):
             stack.enter_context(served.begin(2**20, bytes(2**20 - 1)))
         until(lambda: served.post("/", content=bytes(100)).status_code == 503)
     until(lambda: served.post("/", content=CLIP).status_code == 200)
+
+
+def test_large_uploads_do_not_stay_in_memory(served):
+    audio = CLIP + bytes(20_000_000)
+    forms = [served.build_request("POST", "/predict", files={"audio": each}) for each in (audio, audio[9:])]
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert [served.send(form).status_code for form in forms] == [200, 400]
+        until(lambda: tracemalloc.get_traced_memory()[0] < len(audio))
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_a_small_file_of_much_audio_is_refused_by_its_header_or_as_it_is_decoded(

@@ -1,6 +1,7 @@
 """Receiving a request's body, and taking it apart, in memory. Starlette's own forms go to the disk."""
 
 import asyncio
+import gc
 import io
 import math
 import re
@@ -21,6 +22,7 @@ from emotone.text import printable
 Fields = TypeVar("Fields", bound=BaseModel)
 FORM = "multipart/form-data"
 LONGEST_NAME = 200
+COLLECTED_BYTES = 16 * 2**20
 
 
 class Bodies:
@@ -28,7 +30,7 @@ class Bodies:
 
     def __init__(self, limits: Limits) -> None:
         self._limits, self._largest = limits, limits.upload_megabytes * 2**20
-        self._held = 0
+        self._held = self._released = 0
 
     @asynccontextmanager
     async def received(self, request: Request) -> AsyncIterator[bytes]:
@@ -51,7 +53,14 @@ class Bodies:
                 ) from None
             yield body.getvalue()
         finally:
-            self._held -= size
+            self._release(size)
+
+    def _release(self, size: int) -> None:
+        """Parsers and tracebacks keep an upload in reference cycles, and Python does not go by their size."""
+        self._held, self._released = self._held - size, self._released + size
+        if self._released > COLLECTED_BYTES:
+            self._released = 0
+            asyncio.get_running_loop().call_soon(gc.collect)
 
     def _check(self, size: int) -> None:
         if size > self._largest:
