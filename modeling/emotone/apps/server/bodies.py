@@ -99,7 +99,7 @@ def read_form(kind: type[Fields], content_type: str, body: bytes) -> Fields:
             {"Content-Type": content_type.encode("latin-1")},
             on_field,
             on_file,
-            {"MAX_MEMORY_FILE_SIZE": math.inf},
+            config={"MAX_MEMORY_FILE_SIZE": math.inf},
         )
         parser.write(body)
         parser.finalize()
