@@ -8,7 +8,7 @@ import pytest
 import soundfile
 from websockets.exceptions import InvalidStatus
 
-from emotone.apps.server.workers import StreamWorkers
+from emotone.apps.server.scheduling import StreamWorkers
 from tests.audio.recordings import RATE, SPEECH, at_rate
 from tests.server.conftest import CALL, CLIP, PATIENCE, last_updates, pcm16, until
 

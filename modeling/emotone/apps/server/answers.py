@@ -15,8 +15,8 @@ from emotone.annotations.span_sources import SpanSource
 from emotone.annotations.spans import Span, load_spans
 from emotone.apps.server.bodies import FORM, read_form, validated
 from emotone.apps.server.limits import LONGEST_BASELINE_SECONDS, MOST_UPLOADED_SPANS, Limits, Refusal
+from emotone.apps.server.scheduling import Pause
 from emotone.apps.server.schemas import BaselineForm, ClassifyRequest, PredictForm, RankingOptions
-from emotone.apps.server.workers import Pause
 from emotone.audio import SAMPLING_RATE, Recording
 from emotone.audio.decoding import stated_seconds
 from emotone.errors import EmotoneError

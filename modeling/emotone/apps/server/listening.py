@@ -14,7 +14,7 @@ with needs_extra("serve", "The server"):
     from emotone.apps.server.limits import LARGEST_MESSAGE_BYTES, Limits
     from emotone.apps.server.live import LiveStreams
     from emotone.apps.server.routes import build_routes
-    from emotone.apps.server.workers import RequestWorkers, StreamWorkers
+    from emotone.apps.server.scheduling import RequestWorkers, StreamWorkers
     from emotone.inference import Recognizer
 
 SHORTEST_TOKEN = 16

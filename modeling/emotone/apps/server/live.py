@@ -16,8 +16,8 @@ from emotone.apps.server.answers import parsed_json
 from emotone.apps.server.bodies import validated
 from emotone.apps.server.gate import error_response
 from emotone.apps.server.limits import Limits, Refusal, busy
+from emotone.apps.server.scheduling import StreamWorkers
 from emotone.apps.server.schemas import StreamOptions
-from emotone.apps.server.workers import StreamWorkers
 from emotone.audio.raw import WAV_FORMATS
 from emotone.errors import EmotoneError
 from emotone.inference import Recognizer

@@ -16,8 +16,8 @@ from emotone.apps.server.bodies import FORM, Bodies
 from emotone.apps.server.gate import error_response, json_response
 from emotone.apps.server.limits import Refusal
 from emotone.apps.server.live import LiveStreams
+from emotone.apps.server.scheduling import Pause, RequestWorkers
 from emotone.apps.server.schemas import BINARY, BaselineForm, ClassifyRequest, PredictForm, request_body
-from emotone.apps.server.workers import Pause, RequestWorkers
 from emotone.errors import EmotoneError
 
 DESCRIPTION = """Tells the emotion in a voice. An error is `{"error": "..."}`.
