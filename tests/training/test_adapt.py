@@ -17,13 +17,16 @@ from emotone.models import SeteabForAudioClassification
 from emotone.training import EmotionTrainer, load_recipe, lora, synthesis
 from emotone.training.adaptation import adaptation_recipe
 from emotone.training.building import build_model
+from emotone.training.choosing import HEADS, NETWORKS, Evidence
 from emotone.training.lora import add_lora, load_adapter
 from tests.audio.recordings import babble, hiss
 from tests.tiny_hybrid import EMOTIONS, save_backbones, save_tiny_hybrid, tiny_hybrid
 
 PITCHES = {"anger": 100, "bored": 2500, "sad": 5000}
-QUICK = ["epochs=8", "learning_rate=0.01", "precision=float32", "augmentation={}", "batch_size=7"]
+QUICK = ["epochs=3", "learning_rate=0.01", "precision=float32", "augmentation={}", "batch_size=7"]
 QUICK += ["calibration.softening=1.1"]  # so that a fitted temperature of 1 differs from none
+LORA = ["--recipe", "adapt-hybrid", "mix={}"]
+HEAD = ["--recipe", "adapt-head"]
 
 
 def call(label, seed):
@@ -65,10 +68,28 @@ def adapt(base, manifest, output, *arguments):
     return CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).stdout
 
 
+def favour(patch, candidate):
+    """The tiny clips are so easy that a head alone would always win."""
+    patch.setattr(Evidence, "winner", lambda _: candidate)
+
+
 @pytest.fixture(scope="module")
 def adapted(hybrid, manifest, tmp_path_factory):
     run = tmp_path_factory.mktemp("adapted") / "run"
-    return run, adapt(hybrid, manifest, run)
+    with pytest.MonkeyPatch.context() as patch:
+        favour(patch, NETWORKS[0])
+        return run, adapt(hybrid, manifest, run, *LORA)
+
+
+def report_of(run):
+    return json.loads((run / "adaptation.json").read_text())
+
+
+def with_columns(manifest, folder, **columns):
+    table = pd.read_csv(manifest)
+    table["audio"] = [manifest.parent / name for name in table["audio"]]
+    table.assign(**columns).to_csv(folder / "changed.csv", index=False)
+    return folder / "changed.csv"
 
 
 def changed(base, run):
@@ -90,16 +111,78 @@ def test_an_adapted_hybrid_says_the_new_labels_and_keeps_no_voice(adapted):
     assert json.loads((adapted[0] / "config.json").read_text())["calibration_temperature"] not in (1.0, 2.0)
 
 
-def test_before_and_after_are_scored_on_the_same_unheard_clips(adapted):
+def test_every_clip_is_scored_once_and_then_trained_on(adapted):
     run, printed = adapted
-    report, clips = json.loads((run / "adaptation.json").read_text()), pd.read_csv(run / "clips.csv")
+    report, clips = report_of(run), pd.read_csv(run / "clips.csv")
     before, after = report["before_in_common"], report["after_in_common"]
     assert before["labels"] == after["labels"] == ["anger", "sad"]
-    assert (before["clips"], after["clips"], report["after"]["clips"]) == (8, 8, 12)
-    assert before["ua"] < after["ua"] == 1
-    assert (clips.groupby("speaker")["split"].nunique() == 1).all()
+    assert (before["clips"], after["clips"], report["after"]["clips"]) == (40, 40, 60)
+    assert list(clips["split"]) == ["train"] * 60 and report["caveats"] == []
+    assert report["before"]["recalls"]["bored"] == 0 and report["after"]["ua"] > 0.9
+    assert report["gain"]["ua"] == pytest.approx(report["after"]["ua"] - report["before"]["ua"])
     assert "before, on the labels in common" in printed
-    assert report["caveats"] == ["With only 2 speakers the intervals are rough, and probably too narrow."]
+    assert printed.splitlines()[-1] == report["verdict"] and report["verdict"].startswith("Better: ")
+    # It cannot say `bored`, so it is no candidate.
+    assert list(report["candidates"]) == [each.name for each in (*HEADS, *NETWORKS)]
+
+
+def test_no_fold_is_fitted_to_a_speaker_that_it_scores(seteab, manifest, tmp_path):
+    """Each label is here one voice's own, and a model fitted to that voice would always be right."""
+    labels = pd.read_csv(manifest)["label"]
+    adapt(seteab, with_columns(manifest, tmp_path, speaker=labels), tmp_path / "run", *HEAD)
+    assert report_of(tmp_path / "run")["after"]["ua"] < 0.7
+
+
+def test_labels_that_teach_nothing_leave_the_starting_model_as_it_was(adapted, manifest, tmp_path):
+    """Each speaker's labels are wrong in a way of their own, apart from those of the first six."""
+    table, names = pd.read_csv(manifest), list(PITCHES)
+    labels = [names[(row + (row >= 36) + (row >= 48)) % 3] for row in table.index]
+    speakers = [f"s{max(row // 12, 2)}" for row in table.index]
+    data = with_columns(manifest, tmp_path, label=labels, speaker=speakers)
+    printed = adapt(adapted[0], data, tmp_path / "run", *HEAD)
+    assert "No clear gain" in printed and "the starting model is kept" in printed
+    old, new = (probabilities(*load_model(run)) for run in (adapted[0], tmp_path / "run"))
+    assert old.argmax(1).tolist() == new.argmax(1).tolist()
+    assert all(name.startswith("head.emotion") for name in changed(adapted[0], tmp_path / "run"))
+
+
+def test_given_splits_are_kept_and_test_clips_choose_nothing(hybrid, manifest, tmp_path):
+    splits, labels = (
+        ["train"] * 36 + ["validation"] * 12 + ["test"] * 12,
+        list(pd.read_csv(manifest)["label"]),
+    )
+    for name, tested in (("right", labels[48:]), ("wrong", labels[47:-1])):
+        data = with_columns(manifest, tmp_path, split=splits, label=labels[:48] + tested)
+        adapt(hybrid, data, tmp_path / name, *HEAD)
+    assert list(pd.read_csv(tmp_path / "right/clips.csv")["split"]) == splits
+    assert not changed(tmp_path / "right", tmp_path / "wrong")
+    right, wrong = report_of(tmp_path / "right"), report_of(tmp_path / "wrong")
+    assert (right["split"], right["after"]["clips"]) == ("test", 12)
+    assert right["verdict"].startswith("Better") and not wrong["verdict"].startswith("Better")
+
+
+@pytest.mark.slow
+def test_a_hybrid_adapts_without_lora_and_still_has_an_adapter(hybrid, manifest, tmp_path):
+    adapt(hybrid, with_columns(manifest, tmp_path, split="train"), run := tmp_path / "run")
+    assert not any("backbone" in name for name in changed(hybrid, run))
+    assert set(pd.read_csv(run / "clips.csv")["split"]) == {"train"}
+    loaded, expected = load_adapter(hybrid, run / "adapter"), load_model(run)
+    torch.testing.assert_close(probabilities(*loaded), probabilities(*expected), atol=1e-4, rtol=0)
+    assert expected[0].config.trainable_layers == 0
+
+
+def test_a_head_alone_learns_the_users_own_noises(hybrid, manifest, tmp_path, monkeypatch):
+    favour(monkeypatch, HEADS[-1])
+    labels = pd.read_csv(manifest)["label"].replace("bored", "no_voice")
+    adapt(hybrid, with_columns(manifest, tmp_path, label=labels), tmp_path / "run", "epochs=1")
+    assert probabilities(*load_model(tmp_path / "run")).argmax(1).tolist() == [0, 2, 1]
+    assert report_of(tmp_path / "run")["after"]["clips"] == 40
+
+
+@pytest.mark.slow
+def test_a_recipe_that_needs_validation_speakers_is_trained_once(seteab, manifest, tmp_path):
+    adapt(seteab, manifest, tmp_path, "patience=2", "mix={}")
+    assert report_of(tmp_path)["split"] == "test" and "winner" not in report_of(tmp_path)
 
 
 def test_lora_changes_only_the_upper_half_of_wav2vec2(hybrid, adapted):
@@ -163,7 +246,7 @@ def test_every_lora_weight_learns_whatever_the_backbone(tmp_path, kind):
 
 def test_a_base_and_a_teacher_are_found_from_any_folder(seteab, manifest, tmp_path, monkeypatch):
     monkeypatch.chdir(seteab.parent)
-    adapt(seteab.name, manifest, tmp_path, "epochs=1", "mix={}")
+    adapt(seteab.name, manifest, tmp_path, *HEAD)
     assert json.loads((tmp_path / "run.json").read_text())["base"] == str(seteab)
     taught = load_recipe("seteab-r4", [f"distillation.teacher={seteab.name}"]).with_whole_paths()
     assert taught.distillation.teacher == str(seteab)
@@ -177,27 +260,32 @@ def test_an_adapter_is_refused_on_another_model(seteab, adapted):
 def test_a_finished_run_is_reported_again_and_never_replaced(hybrid, manifest, adapted):
     run, printed = adapted
     written = (run / "model.safetensors").stat().st_mtime_ns
-    assert adapt(hybrid, manifest, run) == printed
+    assert adapt(hybrid, manifest, run, *LORA) == printed
     for output in run, hybrid:
         with pytest.raises(EmotoneError, match="already holds"):
             adapt(hybrid, manifest, output, "seed=1")
     assert (run / "model.safetensors").stat().st_mtime_ns == written
 
 
+@pytest.mark.slow
 def test_a_stopped_lora_run_resumes_to_the_same_weights(hybrid, manifest, adapted, tmp_path, monkeypatch):
     step, steps = EmotionTrainer.training_step, []
 
     def failing_once(trainer, *arguments):
         steps.append(trainer.state.global_step)
-        if len(steps) == 33:
+        if len(steps) == 30:
             raise EmotoneError("stopped")
         return step(trainer, *arguments)
 
     monkeypatch.setattr(EmotionTrainer, "training_step", failing_once)
+    favour(monkeypatch, NETWORKS[0])
     with pytest.raises(EmotoneError, match="stopped"):
-        adapt(hybrid, manifest, tmp_path)
-    adapt(hybrid, manifest, tmp_path)
-    assert steps[33] == 30
+        adapt(hybrid, manifest, tmp_path, *LORA)
+    with pytest.raises(EmotoneError, match="already holds a run of another recipe"):
+        adapt(hybrid, manifest, tmp_path, *LORA, "seed=1")
+    adapt(hybrid, manifest, tmp_path, *LORA)
+    # In the second fold, from its last whole epoch.
+    assert 0 < steps[30] <= steps[29] and steps.count(0) == 4
     resumed, unbroken = (probabilities(*load_model(run)) for run in (tmp_path, adapted[0]))
     torch.testing.assert_close(resumed, unbroken, atol=1e-4, rtol=0)
 
@@ -213,13 +301,15 @@ def test_head_only_moves_one_layer_and_fraction_is_stratified(seteab, manifest, 
     adapt(seteab, manifest, tmp_path, "--recipe", "adapt-head", "--fraction", 0.5, "epochs=2")
     assert changed(seteab, tmp_path) == {"head.emotion.weight", "head.emotion.bias"}
     counts = pd.read_csv(tmp_path / "clips.csv").query("split == 'train'")["label"].value_counts()
-    assert counts.to_dict() == dict.fromkeys(PITCHES, 7)
+    assert counts.to_dict() == dict.fromkeys(PITCHES, 10)
     report = json.loads((tmp_path / "adaptation.json").read_text())
     assert report["before_in_common"] is None and "fewer than two" in report["caveats"][-1]
 
 
-def test_seteab_adapts_whole_and_practises_no_voice(seteab, manifest, tmp_path):
-    adapt(seteab, manifest, tmp_path, "mix.generated={share: 1, limit: 18}", "max_seconds=1")
+@pytest.mark.slow
+def test_seteab_adapts_whole_and_practises_no_voice(seteab, manifest, tmp_path, monkeypatch):
+    favour(monkeypatch, NETWORKS[1])
+    adapt(seteab, manifest, tmp_path, "epochs=8", "mix.generated={share: 1, limit: 18}", "max_seconds=1")
     recognizer = Recognizer(tmp_path)
     said = recognizer.predict([call(label, 1000) for label in PITCHES], sampling_rate=16_000)
     assert [prediction.label for prediction in said] == list(PITCHES)
@@ -232,10 +322,11 @@ def test_the_default_recipe_suits_the_model(hybrid, seteab, tmp_path):
     whisper_only = save_tiny_hybrid(tmp_path, acoustic_backbone=None, detects_voice=True)
     chosen = [adaptation_recipe(str(base)) for base in (hybrid, whisper_only, seteab)]
     assert [(each.name, bool(each.lora), bool(each.mix)) for each in chosen] == [
-        ("adapt-hybrid", True, False),
-        ("adapt-hybrid", False, True),
+        ("adapt-fusion", False, False),
+        ("adapt-fusion", False, True),
         ("adapt-seteab", False, True),
     ]
+    assert adaptation_recipe(str(seteab), overrides=["steps=50"]).epochs is None
 
 
 def test_impossible_requests_are_explained(hybrid, seteab):

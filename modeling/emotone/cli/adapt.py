@@ -37,10 +37,11 @@ def adapt(
         str | None, typer.Option(help="A recipe's name or file. By default, the one that suits the model.")
     ] = None,
 ) -> None:
-    """Teach a trained model your labels, language or microphones, and score it before and after."""
-    from emotone.corpora import DataSource, load_data, make_splits
+    """Teach a trained model your labels, language or microphones, and say whether that made it better."""
+    from emotone.corpora import DataSource, load_data
     from emotone.errors import notify
     from emotone.training import adaptation, is_main_process
+    from emotone.training.verdict import report_tables
 
     changes = [*(overrides or ()), *([] if fraction is None else [f"fraction={fraction}"])]
     settings = adaptation.adaptation_recipe(model, recipe, changes)
@@ -48,8 +49,9 @@ def adapt(
         data, corpus, audio_column, label_column, speaker_column, rating_columns=rating_columns
     )
     with failing_if_unreadable(is_main_process()):
-        if report := adaptation.adapt(settings, make_splits(load_data(source)), output):
-            print(adaptation.report_table(report))
+        if report := adaptation.adapt(settings, load_data(source), output):
+            print(report_tables(report), end="\n\n", flush=True)
             for caveat in report["caveats"]:
                 notify(caveat)
             print(printable(f"The model is in {output}"))
+            print(printable(report["verdict"]))

@@ -1,7 +1,8 @@
 """`emotone train`."""
 
+import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -67,3 +68,18 @@ def _print_scores(run: Path) -> None:
         )
     print(" ".join([UA_KEY] * has_emotions + [CCC_KEY] * bool(read_config(run).get("ratings"))))
     print(printable(f"The model is in {run}"))
+    if split := next((split for split in ("test", "validation") if split in record), None):
+        _warn_of_chance(record, split)
+
+
+def _warn_of_chance(record: dict[str, Any], split: str) -> None:
+    """Always answering one label gives a UA of one in K. Guessing strays from that, the more on few clips."""
+    counts = list(record["data"][split]["labels"].values())
+    chance = 1 / len(counts)
+    deviation = chance * math.sqrt(sum(chance * (1 - chance) / count for count in counts))
+    if len(counts) > 1 and record[split]["ua"] <= chance + 1.96 * deviation:
+        print(
+            f"As far as {sum(counts)} {split} clips can tell, this model is no better than always "
+            f"answering the majority class, which scores a UA of {chance:.1%}. Training needs thousands of "
+            "clips. With fewer, run `emotone adapt compact` on the same data."
+        )

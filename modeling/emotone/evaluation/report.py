@@ -20,11 +20,6 @@ from emotone.files import atomic
 from emotone.labels import NO_VOICE, VOICE
 from emotone.text import markdown_table, percent
 
-ADAPTATION_ROWS = {
-    "before_in_common": "before, on the labels in common",
-    "after_in_common": "after, on the labels in common",
-    "after": "after, on all labels",
-}
 SPEAKERS_SHOWN = 100
 FEWEST_CLIPS = 10  # a share of fewer is marked, and is never ranked
 # Macro recall is left out, since it is UA.

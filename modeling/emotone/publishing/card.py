@@ -207,6 +207,9 @@ def _recipe(record: Record) -> list[str]:
         yaml.safe_dump(given, sort_keys=False, default_flow_style=None).rstrip(), "    "
     )
     epochs = f"{record.run['epochs']:g} epoch{'s' * (record.run['epochs'] != 1)}"
+    if winner := record.adaptation.get("winner"):
+        chosen = f"Cross-validation chose {escaped(winner)}"
+        epochs = f"{chosen}. Fine-tuning took {epochs}" if record.run["epochs"] else chosen
     return [f"{epochs}, with the seed {record.run['seed']}. {temperature}", settings]
 
 

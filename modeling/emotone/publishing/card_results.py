@@ -6,7 +6,6 @@ from huggingface_hub import EvalResult
 
 from emotone.corpora import CORPORA
 from emotone.evaluation.metrics import METRICS_KEY
-from emotone.evaluation.report import ADAPTATION_ROWS
 from emotone.labels import NO_VOICE
 from emotone.publishing.record import Record
 from emotone.text import escaped, markdown_table, percent
@@ -17,6 +16,22 @@ HEADLINES = ("recall", "conversation", "meetings")  # the rows that a card opens
 CLASSES_IN_A_SENTENCE = 8
 
 SEXES = ("female", "male")
+CROSS_VALIDATION = "cross-validation"  # in place of a split, where `adapt` scored every clip once
+ADAPTATION_ROWS = {
+    "before": "before, on all labels",
+    "after": "after, on all labels",
+    "before_in_common": "before, on the labels in common",
+    "after_in_common": "after, on the labels in common",
+}
+
+
+def adaptation_rows(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The scores in an adaptation.json by their titles, without those that repeat the first two."""
+    rows = {row: report.get(key) for key, row in ADAPTATION_ROWS.items()}
+    repeats = (
+        report.get("before") and (report["after_in_common"] or {}).get("clips") == report["after"]["clips"]
+    )
+    return {row: scores for row, scores in list(rows.items())[: 2 if repeats else None] if scores}
 
 
 def title(corpus: str) -> str:
@@ -29,6 +44,8 @@ def scored(record: Record) -> tuple[dict[str, Any], list[str], str]:
     """The fullest scores that chose nothing, or else the validation's; their corpora; and their split."""
     if record.metrics:
         return record.metrics, record.metrics["corpora"], record.metrics["split"]
+    if record.adaptation.get("split") == CROSS_VALIDATION:
+        return record.adaptation["after"], record.run.get("corpora", []), CROSS_VALIDATION
     split = "test" if record.run.get("test") else "validation"
     if not (scores := record.run.get(split)):
         return {}, [], split
@@ -99,7 +116,8 @@ def _robustness_blocks(robustness: dict[str, Any], name: str) -> list[str]:
 
 
 def _clips(corpora: list[str], split: str) -> str:
-    clips = "all the clips" if split == "all" else f"the {escaped(split)} clips"
+    named = {"all": "all the clips", CROSS_VALIDATION: "the cross-validated clips"}
+    clips = named.get(split, f"the {escaped(split)} clips")
     return f"{clips} of {escaped(', '.join(map(title, corpora))) or title('own')}"
 
 
@@ -145,11 +163,12 @@ def result_blocks(record: Record, name: str) -> list[str]:
             ]
         blocks += _class_blocks(scores)
     if report := record.adaptation:
-        rows = [_row(row, report[key]) for key, row in ADAPTATION_ROWS.items() if report[key]]
+        rows = [_row(row, scores) for row, scores in adaptation_rows(report).items()]
         blocks += [
             "### Before and after adaptation",
             f"From `emotone adapt`, on its {escaped(report['split'])} clips. In brackets: 95% intervals.",
-            markdown_table(["model", *HEADER], rows),
+            markdown_table(["model", *HEADER], rows) if rows else "",
+            escaped(report.get("verdict", "")),
             "\n".join(f"- {escaped(caveat)}" for caveat in report["caveats"]),
         ]
     if record.robustness:

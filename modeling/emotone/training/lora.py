@@ -1,5 +1,6 @@
 """LoRA on the hybrid's upper acoustic layers, through PEFT."""
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -60,8 +61,19 @@ def add_lora(model: Any, rank: int = 8, alpha: float = 16, dropout: float = 0.0)
     return get_peft_model(model, settings)
 
 
+def save_adapter_without_lora(model: Any, extractor: Any, run: Path) -> None:
+    """A hybrid whose backbones did not move has an adapter too: its fusion and head, with LoRA at zero."""
+    shared = {id(weight): weight for weight in model.parameters()}
+    _save_adapter(add_lora(copy.deepcopy(model, shared), rank=1), extractor, run)
+
+
 def merge_lora(model: Any, extractor: Any, run: Path) -> Any:
     """Save the adapter under `run`, and give the plain model with the adapter merged into its weights."""
+    _save_adapter(model, extractor, run)
+    return model.merge_and_unload()
+
+
+def _save_adapter(model: Any, extractor: Any, run: Path) -> None:
     folder = run / ADAPTER
     # The base's name, without the path to it on this machine.
     model.peft_config["default"].base_model_name_or_path = Path(model.name_or_path).name
@@ -70,7 +82,6 @@ def merge_lora(model: Any, extractor: Any, run: Path) -> Any:
     settings = {name: getattr(model.config, name) for name in ADAPTED_SETTINGS}
     settings["base"] = _base_settings(model.config, extractor)
     (folder / SETTINGS).write_text(json.dumps(settings, indent=1) + "\n")
-    return model.merge_and_unload()
 
 
 def load_adapter(base: ModelName, adapter: str | Path) -> tuple[Any, Any]:

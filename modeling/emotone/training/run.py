@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def train(
     before_publishing: Callable[[Path], None] | None = None,
 ) -> Path:
     """Train on surveyed splits, or go on from where a run in `output` stopped."""
-    recipe, folder = recipe.with_whole_paths(), RunFolder(Path(output))
+    recipe = recipe.with_whole_paths()
     splits, emotions = select(recipe, splits)
     if "validation" not in splits:
         raise EmotoneError(
@@ -73,6 +74,20 @@ def train(
         raise EmotoneError(
             "The clips have ratings and no labels, so UA cannot stop the run. Set monitor=ccc."
         )
+    return run_once(
+        recipe, splits, Path(output), partial(_train, recipe, splits, emotions), before_publishing
+    )
+
+
+def run_once(
+    recipe: Recipe,
+    splits: Mapping[str, Dataset],
+    output: Path,
+    work: Callable[[TrainingArguments, RunFolder], None],
+    before_publishing: Callable[[Path], None] | None = None,
+) -> Path:
+    """Claim the folder, do the work unless the folder holds its result, and publish if the recipe asks."""
+    folder = RunFolder(output)
     if recipe.push_to_hub:
         check_access(recipe.push_to_hub, public=recipe.public)
     args = training_arguments(recipe, folder.progress)
@@ -81,7 +96,7 @@ def train(
             folder.claim(recipe, splits)
         if not folder.record.is_file():
             with without_progress_bars():
-                _train(recipe, args, splits, emotions, folder)
+                work(args, folder)
         if args.should_save:
             folder.tidy()
             if before_publishing:
@@ -96,20 +111,20 @@ def train(
 
 def _train(
     recipe: Recipe,
-    args: TrainingArguments,
     splits: Mapping[str, Dataset],
     emotions: list[str],
+    args: TrainingArguments,
     folder: RunFolder,
 ) -> None:
     if recipe.distillation:
         check_teacher_unseen(recipe.distillation.teacher, splits)
     model, extractor = build_model(recipe, emotions, rating_scales(recipe, splits["train"]))
-    with _keeping_kernels(runs_backbones=network_kind(model.config) == "hybrid"):
+    with keeping_kernels(runs_backbones=network_kind(model.config) == "hybrid"):
         _fit(model, extractor, recipe, args, splits, folder)
 
 
 @contextmanager
-def _keeping_kernels(runs_backbones: bool) -> Iterator[None]:
+def keeping_kernels(runs_backbones: bool) -> Iterator[None]:
     """Size oneDNN's caches of compiled kernels, which it and torch read from the environment.
 
     Each shape has kernels of its own, at 0.4 MB each. Padded batches come back to theirs, and need more than
@@ -192,7 +207,8 @@ def save_run(
         _export(folder.path)
     wanted = {"validation": recipe.score_validation, "test": recipe.score_test}
     scored = [split for split in wanted if wanted[split] and split in splits]
-    plot_curves(epochs, folder.path / "curves.png")
+    if epochs:
+        plot_curves(epochs, folder.path / "curves.png")
     folder.finish(
         {
             "recipe": recipe.name,

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from transformers import TrainerCallback, TrainerState
 
-from emotone.checkpoint import CLIPS, RECIPE, RUN
+from emotone.checkpoint import ADAPTATION, CLIPS, RECIPE, RUN
 from emotone.corpora import column, label_names
 from emotone.corpora.table import judgements
 from emotone.errors import EmotoneError
@@ -66,7 +66,7 @@ class RunFolder:
         ]
         rows = pd.concat(frames).map(spreadsheet_text, na_action="ignore")
         clips = rows.to_csv(index=False, lineterminator="\n").encode()
-        if self.record.is_file() or self.checkpoints():
+        if self.record.is_file() or self._has_results():
             if not (self.recipe.is_file() and self.clips.is_file()):
                 raise self._taken("other files")
             started = dict(load_recipe(self.recipe).with_whole_paths())
@@ -85,6 +85,11 @@ class RunFolder:
         for file, content in ((self.recipe, recipe.to_yaml().encode()), (self.clips, clips)):
             with atomic(file) as draft:
                 draft.write_bytes(content)
+
+    def _has_results(self) -> bool:
+        """Adaptation trains each fold in a folder of its own, and writes its report before the model."""
+        folds = (RunFolder(fold) for fold in self.progress.glob("fold-*"))
+        return any(each.checkpoints() for each in (self, *folds)) or (self.path / ADAPTATION).is_file()
 
     def _taken(self, content: str) -> EmotoneError:
         return EmotoneError(f"{self.path} already holds {content}. Give a new or empty folder as --output.")
