@@ -169,8 +169,7 @@ def test_a_spreadsheet_becomes_a_published_model_with_its_held_out_score(on_stag
     repository = hub.repositories["your-name/seteab-calls"]
     card = ModelCard(repository.files["README.md"].decode())
     report = json.loads(Path("runs/calls/adaptation.json").read_bytes())["after"]
-    metrics = json.loads(Path("runs/calls/metrics.json").read_bytes())
-    assert (metrics["clips"], metrics["left_out"]) == (report["clips"], {})
+    assert report["clips"] == len(pd.read_excel("calls.xlsx"))
     assert card.data.eval_results[0].metric_value == round(100 * report["ua"], 1)
     assert "Its labels: angry, sad, no_voice." in card.text and "after, on all labels" in card.text
     assert repository.private and not {"predictions.csv", "report.html", "clips.csv"} & set(repository.files)

@@ -36,8 +36,11 @@ def test_a_run_publishes_itself_and_a_failed_upload_costs_no_training(hub, calls
 
 def test_an_adapted_model_is_published_with_its_score_before_and_after(hub, calls, tmp_path):  # noqa: F811
     recipe = adaptation_recipe("seteab-r4", overrides=["epochs=1", "mix={}", f"push_to_hub={NAME}"])
-    adapt(recipe, make_splits(load_data(DataSource(calls))), tmp_path / "run")
-    assert "after, on all labels" in hub.repositories[NAME].files["README.md"].decode()
+    report = adapt(recipe, load_data(DataSource(calls)), tmp_path / "run")
+    card = ModelCard(hub.repositories[NAME].files["README.md"].decode())
+    assert "after, on all labels" in card.text and report["verdict"].partition(":")[0] in card.text
+    assert f"Cross-validation chose {report['winner']}" in card.text
+    assert card.data.eval_results[0].metric_value == round(100 * report["after"]["ua"], 1)
 
 
 @pytest.mark.parametrize(

@@ -326,7 +326,7 @@ def test_the_default_recipe_suits_the_model(hybrid, seteab, tmp_path):
         ("adapt-fusion", False, True),
         ("adapt-seteab", False, True),
     ]
-    assert adaptation_recipe(str(seteab), overrides=["steps=50"]).epochs is None
+    assert adaptation_recipe(str(seteab), overrides=["steps=50"]).fold_epochs is None
 
 
 def test_impossible_requests_are_explained(hybrid, seteab):

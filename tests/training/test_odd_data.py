@@ -68,6 +68,9 @@ def test_clips_of_a_few_samples_and_of_a_minute_train_one_by_one(tmp_path):
         write_tone(tmp_path / f"{number:03}.wav", 400, seconds, number)
     done = emotone(tmp_path, "train", "seteab-r4", *TINY, "batch_size=1", "augmentation={}")
     assert done.exit_code == 0 and "(clips: 2, labels: 2)" in done.stdout
+    assert (
+        "no better than always answering the majority class" in done.stdout and "emotone adapt" in done.stdout
+    )
 
 
 def test_one_voice_is_called_optimistic_and_its_name_stays_text(tmp_path):

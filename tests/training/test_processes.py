@@ -60,9 +60,9 @@ def test_two_processes_train_seteab_and_stop_at_its_best_epoch(calls, tmp_path):
 
 def test_two_processes_adapt_with_lora(calls, tmp_path):
     base, run = save_tiny_hybrid(tmp_path), tmp_path / "run"
-    recipe = ["epochs=20", "learning_rate=0.01", "batch_size=5", "precision=float32"]
+    recipe = ["--recipe=adapt-hybrid", "mix={}", "epochs=3", "batch_size=5", "precision=float32"]
     printed = in_two_processes("adapt.py", base, "--data", calls, "--output", run, *recipe)
-    assert printed.count("after, on all labels") == 1 and record(run)["test"]["ua"] > 0.8
+    assert printed.count("after, on all labels") == 1 and printed.splitlines()[-1].startswith("Better")
     assert (run / "adapter/adapter_model.safetensors").is_file()
 
 

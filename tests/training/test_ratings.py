@@ -225,3 +225,20 @@ def test_report_to_reaches_a_tracker_and_its_files_outlast_the_run(splits, tmp_p
     assert float((run / "tensorboard/run").read_text()) == pytest.approx(
         record(run)["history"][0]["eval_ua"], abs=1e-3
     )
+
+
+def test_adapting_to_ratings_scores_them_on_held_out_speakers(run, rated, tmp_path):
+    data = rated.with_name("unlabelled.csv")
+    printed = emotone_command("adapt", run, "--data", data, "--output", tmp_path, "epochs=2", "mix={}")
+    report = json.loads((tmp_path / "adaptation.json").read_text())
+    assert report["ratings"] == record(tmp_path)["test"]["ratings"] and report["after"] is None
+    assert printed.splitlines()[-1].startswith("CCC on the test clips: arousal 0.")
+
+
+def test_adapting_to_votes_keeps_the_raters_doubt(run, rated, tmp_path):
+    emotone_command(
+        "adapt", run, "--data", rated, "--output", tmp_path, "--recipe=adapt-head", "ratings=none"
+    )
+    assert json.loads((tmp_path / "adaptation.json").read_text())["split"] == "cross-validation"
+    low, high = Recognizer(tmp_path).predict([LOW, HIGH], RATE)
+    assert 0.15 < high.scores["middle"] < 0.55 and low.scores["middle"] < 0.15

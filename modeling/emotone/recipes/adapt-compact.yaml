@@ -1,8 +1,9 @@
 # The compact model on new labels. It trains whole, and its pretrained layers move slowly.
 # Generated sounds keep `no_voice` in practice while the rest moves.
 base: compact
-mix: {generated: {share: 0.1, limit: 30}}
-epochs: 3
+mix: {generated: {share: 0.1, limit: 240}}
+steps: 200
+fold_epochs: 3
 batch_size: 16
 max_seconds: 3
 learning_rate: 0.001

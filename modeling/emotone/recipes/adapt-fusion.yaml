@@ -1,4 +1,6 @@
 # A hybrid on new labels, with its backbones frozen. They run once for each clip, so the folds cost little.
 extends: adapt-hybrid
 lora: null
-epochs: 8
+mix: {generated: {limit: 30}}
+steps: 300
+fold_epochs: 8

@@ -2,8 +2,9 @@
 # Generated sounds keep `no_voice` in practice while the rest moves.
 base: hybrid
 lora: {rank: 8, alpha: 16, dropout: 0}
-mix: {generated: {share: 0.1, limit: 30}}
-epochs: 4
+mix: {generated: {share: 0.1, limit: 90}}
+steps: 80
+fold_epochs: 4
 batch_size: 16
 max_seconds: 6
 learning_rate: 0.0005

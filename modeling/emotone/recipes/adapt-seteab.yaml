@@ -1,8 +1,9 @@
 # SETEAB on new labels. It is small enough to train whole.
 # Generated sounds keep `no_voice` in practice while the rest moves.
 base: seteab-r4
-mix: {generated: {share: 0.1, limit: 30}}
-epochs: 8
+mix: {generated: {share: 0.1, limit: 240}}
+steps: 600
+fold_epochs: 8
 batch_size: 16
 max_seconds: 3
 learning_rate: 0.001

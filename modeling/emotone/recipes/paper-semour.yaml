@@ -3,8 +3,5 @@
 extends: adapt-hybrid
 base: hybrid-bursts
 fraction: 0.1
-mix: {generated: {limit: 90}}
-epochs: null
-steps: 80
 label_smoothing: 0
 focal_gamma: 2

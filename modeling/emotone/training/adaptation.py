@@ -44,7 +44,7 @@ UNKNOWN_SPEECH = (
 def adaptation_recipe(model: str, name: str | None = None, overrides: Iterable[str] = ()) -> Recipe:
     """The named recipe, or the one that suits `model`, set to start from it."""
     config, overrides = read_config(Path(checkpoint_path(model))), list(overrides)
-    suited = ["epochs=null"] * any(change.startswith("steps=") for change in overrides)
+    suited = ["fold_epochs=null"] * any(change.startswith("steps=") for change in overrides)
     if name is None:
         name = DEFAULT_RECIPES[network_kind(config)]
         if not config.get("detects_voice"):  # a few generated sounds can keep that skill, but not teach it

@@ -127,6 +127,7 @@ class Recipe(Section):
 
     epochs: Count | None = None
     steps: Count = 5000
+    fold_epochs: Count | None = None
     batch_size: Count = 32
     gradient_accumulation: Count = 1
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -13,13 +13,15 @@ from transformers import IntervalStrategy, PrinterCallback
 from emotone.evaluation.metrics import Array
 from emotone.models.waveforms import batches_by_length
 from emotone.training.building import build_model
-from emotone.training.clips import CachedClips, collate
+from emotone.training.clips import GENERATED, CachedClips, collate
 from emotone.training.finishing import BATCH_SECONDS
 from emotone.training.recipe import Recipe
 from emotone.training.run import EpochProgress, history
 from emotone.training.run_folder import Checkpoints, RunFolder, saving_only_what_trains
 from emotone.training.schedule import set_schedule, training_arguments
 from emotone.training.trainer import EmotionTrainer
+
+SOUNDS_IN_AN_EPOCH = 30  # or hundreds of generated sounds would set the cost of a fold of twenty clips
 
 
 class Tuned(NamedTuple):
@@ -77,14 +79,19 @@ class Tuner:
     def _trainer(
         self, kind: type[EmotionTrainer], model: Any, table: Dataset, run: RunFolder
     ) -> EmotionTrainer:
-        args = training_arguments(self.recipe, run.progress)
+        recipe, drawn = self.recipe, len(table) + SOUNDS_IN_AN_EPOCH * (GENERATED in self.recipe.mix)
+        length = {
+            "epochs": recipe.epochs or recipe.fold_epochs,
+            "clips_per_epoch": recipe.clips_per_epoch or drawn,
+        }
+        args = training_arguments(recipe, run.progress)
         args.eval_strategy = IntervalStrategy.NO
         trainer = kind(
             model,
             args,
             processing_class=self.extractor,
             train_dataset=table,
-            recipe=self.recipe,
+            recipe=recipe.model_copy(update=length),
             callbacks=[EpochProgress(), Checkpoints(run, 1)],
         )
         trainer.remove_callback(PrinterCallback)
