@@ -68,8 +68,8 @@ def _print_scores(run: Path) -> None:
         )
     print(" ".join([UA_KEY] * has_emotions + [CCC_KEY] * bool(read_config(run).get("ratings"))))
     print(printable(f"The model is in {run}"))
-    if split := next((split for split in ("test", "validation") if split in record), None):
-        _warn_of_chance(record, split)
+    if has_emotions and (scored := [split for split in ("test", "validation") if split in record]):
+        _warn_of_chance(record, scored[0])
 
 
 def _warn_of_chance(record: dict[str, Any], split: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from accelerate.utils import broadcast_object_list
-from datasets import Dataset
+from datasets import Dataset, DatasetDict
 from scipy.special import softmax
 from transformers import TrainingArguments
 
@@ -92,7 +92,7 @@ def _why_no_contest(recipe: Recipe, clips: Dataset) -> str | None:
     return why + f" To choose by cross-validation, set {' '.join(changes)}." * has_labels
 
 
-def _given_splits(dataset: Mapping[str, Dataset]) -> Mapping[str, Dataset]:
+def _given_splits(dataset: Mapping[str, Dataset]) -> DatasetDict:
     """Nothing is set aside, but a public corpus keeps the test speakers that no bundled model has seen."""
     if set(column(dataset["train"], "corpus")) <= set(HELD_OUT):
         return make_splits(dataset)
