@@ -123,7 +123,7 @@ def test_the_verdict_is_one_of_three():
     assert verdict(most, half).startswith("Worse: UA went from 90.0% to 50.0%, -40.0 points")
     unclear = verdict(half, ~half)
     assert unclear.startswith("No clear gain") and "more test clips, from" in unclear
-    assert "any gain is smaller" in verdict(half, half)
+    assert "rule out a gain of 5 points" in verdict(half, half)
 
 
 def test_two_speakers_who_each_gain_one_clip_are_no_clear_gain():

@@ -11,6 +11,7 @@ from emotone import Recognizer
 from emotone.audio import read_audio
 from emotone.checkpoint import load_model
 from emotone.cli import app
+from emotone.cli.train import _print_scores
 from emotone.corpora import (
     DataSource,
     column,
@@ -58,6 +59,12 @@ def test_a_run_learns_and_leaves_a_whole_model(learned):
         *("recipe.yaml", "clips.csv", "run.json", "curves.png", "answers.npz"),
     }
     assert len({path.stat().st_mode for path in learned.iterdir()}) == 1
+
+
+def test_a_run_that_learned_is_not_likened_to_the_majority_class(learned, capsys):
+    _print_scores(learned)
+    printed = capsys.readouterr().out
+    assert "test: UA" in printed and "majority" not in printed
 
 
 @pytest.mark.parametrize("normalization", ["plain", "robust"])

@@ -19,6 +19,7 @@ from emotone.text import markdown_table
 USEFUL_GAIN = 0.05
 # A test finds a true gain four times in five if it is this many half-widths of its 95% interval.
 POWER = 1.43
+LEAST_GROWTH = 0.25
 
 
 def before_and_after(
@@ -89,11 +90,11 @@ def _verdict(report: dict[str, Any], after: ScoredClips, kept: bool) -> str:
 
 
 def _what_would_tell(after: ScoredClips, gain: float, half_width: float, split: str) -> str:
-    """An interval narrows with the square root of the data. One clip's worth is the least that it can be."""
-    sought = max(gain, USEFUL_GAIN)
-    growth = (POWER * max(half_width, 2 / len(after)) / sought) ** 2 - 1
-    if growth <= 0:
-        return f"These clips are enough to show a gain of {100 * sought:.0f} points, so any gain is smaller."
+    """An interval narrows with the square root of the data. Two clips' worth is the least that it can be."""
+    sought, half_width = max(gain, USEFUL_GAIN), max(half_width, 2 / len(after))
+    if gain + half_width < sought:
+        return f"These clips rule out a gain of {100 * sought:.0f} points; more speakers may bring one."
+    growth = max((POWER * half_width / sought) ** 2 - 1, LEAST_GROWTH)
     unit, names = after.independent_units()
     clips = f"{_roughly(growth * len(after)):,} more {f'{split} ' * (split != CROSS_VALIDATION)}clips"
     speakers = _roughly(growth * len(set(names)))
