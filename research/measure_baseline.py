@@ -82,7 +82,11 @@ def with_given(clips: pd.DataFrame, rule: Rule = GIVEN) -> tuple[pd.DataFrame, p
         calm = own[own["label"] == NEUTRAL].sample(BASELINE_CLIPS, random_state=rng)
         odds = np.average(log_odds(probabilities(calm).to_numpy(), neutral), axis=0, weights=calm["seconds"])
         alone.append(own.drop(calm.index))
-        against.append(judged(alone[-1], Judge(neutral, (odds, calm["seconds"].sum()), rule=rule)))
+        against.append(
+            judged(
+                alone[-1], Judge(list(probabilities(clips))[:-1], (odds, calm["seconds"].sum()), rule=rule)
+            )
+        )
     return pd.concat(alone), pd.concat(against)
 
 
@@ -90,7 +94,7 @@ def with_running(
     clips: pd.DataFrame, mood: str | None, rule: Rule = RUNNING
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Recordings of one speaker's clips, drawn with repeats: all of one mood, or a fifth emotional."""
-    judge, alone = Judge(probabilities(clips).columns.get_loc(NEUTRAL), learns=True, rule=rule), []
+    judge, alone = Judge(list(probabilities(clips))[:-1], learns=True, rule=rule), []
     for rng, own in draws(clips):
         calm, emotional = own["label"] == NEUTRAL, JOINED_CLIPS // 5
         parts = (

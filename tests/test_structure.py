@@ -1,4 +1,5 @@
 import ast
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -76,3 +77,36 @@ def test_the_package_does_not_need_the_laboratory():
     assert not [
         file for file in PACKAGE.rglob("*.py") for _, name in imports(file) if name.startswith("research")
     ]
+
+
+def test_the_private_parts_of_other_libraries_that_we_use_are_these_and_exist():
+    """Each is worth a fifth of some time or more, or has no public form. docs/architecture.md says which."""
+    import torch
+    from transformers import TrainingArguments
+
+    private = re.compile(
+        r"torch\.[\w.]*\._[a-z]\w+|\w+\._(?:n_gpu|forward_\w+|parameters|buffers|version|keys_to_\w+)\b"
+    )
+    found = {
+        (file.name, name)
+        for file in PACKAGE.rglob("*.py")
+        for name in private.findall(file.read_text("utf-8"))
+    }
+    operators = ["_linear_pointwise", "_convolution_pointwise", "_is_mkldnn_bf16_supported"]
+    operators += ["_reorder_linear_weight", "_reorder_convolution_weight"]
+    attributes = ["_forward_hooks", "_forward_pre_hooks", "_parameters", "_buffers"]
+    assert found == {
+        *(("hybrid_kernels.py", f"torch.ops.mkldnn.{name}") for name in operators),
+        ("hybrid_kernels.py", "torch.cpu._is_avx512_bf16_supported"),
+        *(("hf.py", f"part.{name}") for name in attributes),
+        ("hf.py", "tensor._version"),
+        ("trainer.py", "args._n_gpu"),
+        ("run_folder.py", "model._keys_to_ignore_on_save"),
+    }
+    assert not torch.backends.mkldnn.is_available() or all(
+        hasattr(torch.ops.mkldnn, name) for name in operators
+    )
+    assert all(hasattr(torch.nn.Identity(), name) for name in attributes) and torch.zeros(1)._version == 0
+    assert hasattr(torch.cpu, "_is_avx512_bf16_supported") and hasattr(
+        TrainingArguments(use_cpu=True), "_n_gpu"
+    )

@@ -1,5 +1,7 @@
 // Judging a voice against its own speech so far, by the rule RUNNING of emotone/inference/baseline.py.
-const RULE = { typical: 2, strength: 0.7, halfTrustSeconds: 8, sharpness: 1, ordinary: -1, emotional: 0 };
+const RULE = { caution: 0.3, strength: 0.8, halfTrustSeconds: 4, ordinary: -0.7, emotional: 0.2 };
+const MARGINS = new Map(Object.entries({ sad: 0.7, happy: 1.1, angry: 1.8, disgust: 3, fear: 3 }));
+const USUAL_MARGIN = 1.5;
 const PIECES_KEPT = 200;
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -9,10 +11,12 @@ const emotionLogs = (probabilities) => probabilities.slice(0, -1).map((p) => Mat
 export class RunningBaseline {
   #history = [];
   #neutral;
+  #margins;
 
   constructor(labels) {
     const isBurstModel = labels.includes("surprise (positive)"); // laughs and sighs have no ordinary state
     this.#neutral = isBurstModel ? -1 : labels.indexOf("neutral");
+    this.#margins = labels.map((label) => (MARGINS.get(label) ?? USUAL_MARGIN) + RULE.caution);
   }
 
   // Takes the model's own scores of that many seconds of speech.
@@ -27,14 +31,12 @@ export class RunningBaseline {
     if (!this.#history.length) return probabilities;
     const seconds = sum(this.#history.map((piece) => piece.seconds));
     const logs = emotionLogs(probabilities);
-    const excess = logs.map((_, i) => (i === this.#neutral ? 0 : this.#median(i, seconds) + RULE.typical));
+    const ordinary = logs.map((_, i) => (i === this.#neutral ? -Infinity : this.#median(i, seconds)));
     // A voice that is emotional most of the time is no baseline.
-    const calm = (RULE.emotional - Math.max(...excess) + RULE.typical) / (RULE.emotional - RULE.ordinary);
+    const calm = (RULE.emotional - Math.max(...ordinary)) / (RULE.emotional - RULE.ordinary);
     const trust = (seconds / (seconds + RULE.halfTrustSeconds)) * Math.max(0, Math.min(calm, 1));
-    const shifted = logs.map((log, i) => log - trust * RULE.strength * excess[i]);
-    const emotions = shifted.map((log) =>
-      Math.exp((log - Math.max(...shifted)) * (1 + trust * (RULE.sharpness - 1))),
-    );
+    const excess = ordinary.map((odds, i) => (i === this.#neutral ? 0 : odds + this.#margins[i]));
+    const emotions = logs.map((log, i) => Math.exp(log - trust * RULE.strength * excess[i]));
     const noVoice = probabilities.at(-1);
     return [...emotions.map((value) => (value / sum(emotions)) * (1 - noVoice)), noVoice];
   }

@@ -23,6 +23,7 @@ DEFAULT_MODEL = "compact"
 BUNDLED = Path(__file__).with_name("checkpoints")
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS, GRAPH = "model.safetensors", "model.onnx"
+INT8_GRAPH = "onnx/model_int8.onnx"  # of a published hybrid, which then runs without torch
 TRAINED = "trained.safetensors"  # in place of WEIGHTS, where the frozen backbones are left out
 AUTO_CLASSES = "installed_emotone.py"  # which config.json names, for transformers
 RECIPE, RUN, CLIPS = "recipe.yaml", "run.json", "clips.csv"
@@ -41,18 +42,19 @@ def bundled_names() -> list[str]:
     return sorted(config.parent.name for config in BUNDLED.glob(f"[!.]*/{CONFIG}"))
 
 
-def locate(model: ModelName) -> Path:
+def locate(model: ModelName, graph_suffices: bool = False) -> Path:
     """The folder of a bundled name, a folder or a Hub id, whatever it holds.
 
     A bundled name wins over a folder of the same name: write `./seteab-r4` for the folder.
-    A Hub id may end in `@` and a commit, a tag or a branch.
+    A Hub id may end in `@` and a commit, a tag or a branch. With `graph_suffices`, a repository that has an
+    int8 graph is fetched without its weights.
     """
     name = os.fspath(model)
     if isinstance(model, str) and name in bundled_names():
         return BUNDLED / name
     if (folder := Path(name).expanduser()).is_dir():
         return folder
-    return _download(name, maybe_hub_id=isinstance(model, str))
+    return _download(name, maybe_hub_id=isinstance(model, str), graph_suffices=graph_suffices)
 
 
 def checkpoint_path(model: ModelName = DEFAULT_MODEL) -> str:
@@ -102,7 +104,7 @@ def _sentence(text: str) -> str:
     return printable(textwrap.shorten(text, 400)).rstrip(".") + "."
 
 
-def _download(name: str, maybe_hub_id: bool) -> Path:
+def _download(name: str, maybe_hub_id: bool, graph_suffices: bool) -> Path:
     choices = f"Give a checkpoint's folder, a Hub id or a bundled name ({', '.join(bundled_names())})."
     repository, revision = split_revision(name) if maybe_hub_id else ("", None)
     if repository.count("/") != 1 or repository.startswith((".", "/", "~")):
@@ -116,9 +118,14 @@ def _download(name: str, maybe_hub_id: bool) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import RevisionNotFoundError
 
-    files = [CONFIG, PREPROCESSOR, WEIGHTS, GRAPH, RUN]
+    def fetch(*files: str) -> Path:
+        wanted = [CONFIG, PREPROCESSOR, RUN, *files]
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
+
     try:
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=files))
+        if graph_suffices and ((folder := fetch(INT8_GRAPH)) / INT8_GRAPH).exists():
+            return folder
+        return fetch(WEIGHTS, GRAPH)
     except RevisionNotFoundError as error:
         raise EmotoneError(
             f"{name}: the repository has no such revision. After the @, give a commit, a tag or a branch "

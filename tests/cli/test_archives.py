@@ -169,3 +169,15 @@ def test_after_any_history_each_file_has_one_row_which_is_current(predict, outpu
                 os.truncate(file, max(file.stat().st_size - chance.randrange(60), 0))
         predict(chance.choice(["calls", "./calls/"]), "--output", output)
         assert sorted(durations(output)) == sorted(seconds.items())
+
+
+def test_many_files_go_to_processes_and_give_the_same_rows(predict, monkeypatch):
+    files = [record(f"{number}.wav", 1 + number % 3) for number in range(7)]
+    files.insert(3, "missing.wav")
+    alone = predict(*files, "--format", "jsonl", "--jobs", "1")
+    monkeypatch.setattr("emotone.cli.workers.FEWEST_FILES", 2)
+    monkeypatch.setattr("emotone.cli.workers.TURN_FILES", 3)
+    monkeypatch.setattr("emotone.inference.opening.available_cores", lambda: 2)
+    monkeypatch.setattr("emotone.inference.engines.OnnxEngine.__call__", None)  # in this process alone
+    shared = predict(*files, "--format", "jsonl", "--jobs", "2")
+    assert (shared.exit_code, shared.stdout) == (1, alone.stdout) and "missing.wav" in shared.stderr

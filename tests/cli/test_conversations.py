@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from emotone import EmotoneError, Recognizer
 from emotone.cli import app
-from emotone.inference import recognizer as recognizers
+from emotone.inference import engines
 from emotone.inference.engines import Scores
 from tests.audio.recordings import HIGH, LOW, RATE, SPEECH, at_rate, babble, silence, write_wav
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint, with_onnx
@@ -97,7 +97,7 @@ def model(tmp_path_factory):
 @pytest.fixture
 def predict(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recognizers, "open_onnx", lambda *_, **__: by_pitch)
+    monkeypatch.setattr(engines.OnnxEngine, "__call__", lambda _, clips: by_pitch(clips))
     write_wav("call.wav", CALL)
     FORMATS["x.json"][0](Path("call.json"))
     return lambda *words: CliRunner().invoke(
@@ -148,6 +148,7 @@ def test_odd_spans_each_have_a_result(predict, model, capsys):
         ([(3, 2)], "span 1: .* ends before"),
         ([(4500, 6500)], "times in seconds"),
         ([3], "no start"),
+        ([(1, 2)] * 65, "over 64 spans overlap at 1 s"),
         ([(1, float("inf"))], "not a time"),
     ):
         with pytest.raises(EmotoneError, match=message):
@@ -214,7 +215,7 @@ def test_a_summary_can_be_sorted_by_anger(predict):
 
 def test_a_weak_guess_is_unsure_and_labels_take_synonyms(predict, monkeypatch):
     weak = Scores(np.array([0.5, 0.1, 0.3, 0.1, 0]), np.zeros(1))
-    monkeypatch.setattr(recognizers, "open_onnx", lambda *_, **__: lambda clips: [weak] * len(clips))
+    monkeypatch.setattr(engines.OnnxEngine, "__call__", lambda _, clips: [weak] * len(clips))
     (row,) = rows(predict("call.wav", "--min-score", "0.6", "--format", "jsonl"))
     assert (row["label"], row["score"], round(row["seconds"]["unsure"])) == ("unsure", 0.5, 7)
     (row,) = rows(predict("call.wav", "--min-score", "0.6", "--labels", "Anger,sadness", "--format", "jsonl"))

@@ -27,7 +27,6 @@ from emotone.evaluation.evaluate_metric import EmotionMetrics
 from emotone.evaluation.evaluating import evaluate_model
 from emotone.evaluation.overlap import KNOWN_CLIPS, TrainingData
 from emotone.labels import burst_groups
-from emotone.models.hybrid_kernels import cpu_runs_int8
 from tests.audio.recordings import encode
 from tests.evaluation.pitches import PITCHES, PitchReader, write_manifest
 from tests.export.tiny import SMALL_SETEAB, mel_checkpoint
@@ -232,7 +231,7 @@ def test_every_corpus_behind_a_bundled_model_is_known(name):
 
 
 def test_int8_is_recorded_only_where_it_is_used(checkpoint, manifest, tmp_path):
-    for model, used in [(checkpoint, False), (save_tiny_hybrid(tmp_path), cpu_runs_int8())]:
+    for model, used in [(checkpoint, False), (save_tiny_hybrid(tmp_path), True)]:
         output = tmp_path / f"{model.name}-scores"
         result = run_evaluate(model, "--data", manifest, "--output", output, "--int8")
         assert ("--int8" in (output / "metrics.json").read_text()) == used

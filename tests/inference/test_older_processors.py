@@ -19,7 +19,7 @@ from emotone.training.trainer import uses_bfloat16
 def scores(**precision):
     return Recognizer(sys.argv[1], 1, **precision).predict(sys.argv[2]).scores
 
-found = {"bfloat16": scores(bfloat16=True), "int8": scores(int8=True)}
+found = {"bfloat16": scores(bfloat16=True)}
 with torch.autocast("cpu", torch.bfloat16):
     found["autocast"] = scores()
 found["trains in it"] = [uses_bfloat16(asked, torch.device("cpu")) for asked in ("auto", "bfloat16")]
@@ -37,7 +37,7 @@ def test_low_precision_gives_way_to_float32(hybrid):
     )
     assert done.returncode == 0, done.stderr
     found, exact = json.loads(done.stdout), Recognizer(hybrid).predict(SPEECH_FILE).scores
-    assert found["bfloat16"] == found["int8"] == pytest.approx(exact, abs=1e-5)
+    assert found["bfloat16"] == pytest.approx(exact, abs=1e-5)
     assert found["autocast"] == pytest.approx(exact, abs=0.03)
     assert found["trains in it"] == [False, False]
     assert "float32 is used instead" in done.stderr

@@ -13,6 +13,7 @@ import torch
 from emotone import EmotoneError, Recognizer
 from emotone.checkpoint import load_model
 from emotone.inference import threads
+from emotone.inference.voice import NETWORK
 from emotone.models.hybrid_kernels import cpu_runs_bfloat16
 from tests.audio.recordings import RATE, SPEECH, SPEECH_FILE, at_rate, babble, silence, write_wav
 from tests.export.tiny import edit_json
@@ -114,6 +115,38 @@ def test_int8_hybrid_is_close_and_ignores_its_batch(hybrid):
     alone = int8.predict(SPEECH_FILE)
     assert alone.scores == close(Recognizer(hybrid).predict(SPEECH_FILE), 0.05)
     assert alone.scores == int8.predict(CLIPS[:4], RATE)[0].scores
+    assert int8.precision == "int8"
+
+
+def test_compact_in_int8_gives_nearly_the_same_scores_on_real_speech(sample_data):
+    files = sorted((sample_data / "emodb").rglob("*.wav"))
+    exact, rounded = (
+        np.array([list(each.scores.values()) for each in Recognizer(int8=int8).predict(files)])
+        for int8 in (False, True)
+    )
+    assert 0 < np.abs(exact - rounded).max(axis=1).mean() < 0.03
+
+
+@pytest.mark.slow
+def test_the_bundled_hybrid_in_int8_does_too(sample_data):
+    files = sorted((sample_data / "emodb").rglob("*.wav"))[::3]
+    exact, rounded = (
+        np.array([list(each.scores.values()) for each in Recognizer("hybrid", int8=int8).predict(files)])
+        for int8 in (False, True)
+    )
+    assert 0 < np.abs(exact - rounded).max(axis=1).mean() < 0.03
+
+
+def test_an_exported_file_is_a_model(seteab, tmp_path):
+    graph, whole = Recognizer(shutil.copy(seteab / "model.onnx", tmp_path / "mine.onnx")), Recognizer(seteab)
+    assert pickle.loads(pickle.dumps(graph)).predict(SPEECH_FILE) == whole.predict(SPEECH_FILE)
+    assert graph.identity == whole.identity
+    for other, message in (
+        (NETWORK, "not written by `emotone export`"),
+        (tmp_path / "a.onnx", "no such file"),
+    ):
+        with pytest.raises(EmotoneError, match=message):
+            Recognizer(other)
 
 
 @pytest.mark.skipif(not cpu_runs_bfloat16(), reason="this processor has no bfloat16")

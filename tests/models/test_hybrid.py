@@ -18,7 +18,6 @@ from transformers import (
 
 from emotone.models import HybridConfig, HybridFeatureExtractor, HybridForAudioClassification
 from emotone.models.hybrid_fusion import MultiScaleTemporalTransformer, Standardiser
-from emotone.models.hybrid_kernels import cpu_runs_int8
 from tests.tiny_hybrid import COMPACT, jitter, save_backbones, tiny_hybrid
 
 LARGE_STYLE = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
@@ -168,20 +167,13 @@ def test_level_is_ignored_and_silence_is_no_voice(backbones, options):
 
 
 @pytest.mark.parametrize("trainable", [0, 2])
-def test_low_precision_stays_close_and_ignores_the_batch(backbones, trainable):
+def test_bfloat16_stays_close(backbones, trainable):
     model, extractor = tiny_hybrid(backbones, trainable_layers=trainable)
     clips = sounds(16_000, 15_000, 400)
     exact = run(model, extractor, clips).logits.exp()
     with torch.autocast("cpu", torch.bfloat16):
         features = cached(model, extractor, clips)
     torch.testing.assert_close(model.forward_cached(*features).logits.exp(), exact, atol=0.03, rtol=0)
-    rounded = run(model.accelerate(int8=True), extractor, clips).logits.exp()
-    torch.testing.assert_close(rounded, exact, atol=0.03, rtol=0)
-    torch.testing.assert_close(
-        run(model, extractor, clips[1:2]).logits.exp()[0], rounded[1], atol=1e-3, rtol=0
-    )
-    if cpu_runs_int8():
-        assert (rounded - exact).abs().max() > 1e-5
 
 
 def test_packed_weights_survive_a_copy_and_never_outlive_new_weights(backbones):

@@ -13,7 +13,7 @@ from emotone.errors import EmotoneError
 from emotone.export import export_onnx, writing
 from emotone.inference.engines import OnnxEngine
 from emotone.publishing import publish_adapter, publish_model
-from tests.audio.recordings import SPEECH
+from tests.audio.recordings import SPEECH, SPEECH_FILE
 from tests.export.tiny import edit_json, hybrid_checkpoint, mel_checkpoint
 from tests.publishing.conftest import add_records
 from tests.publishing.stand_in import TOKEN, Handler, Repository
@@ -232,3 +232,22 @@ def test_the_publisher_is_told_what_the_card_lacks(run, tmp_path, capsys):
     publish_model(run, NAME, dry_run=True)
     said = capsys.readouterr().err
     assert "metrics.json scores another model" in said and "cannot credit its corpora" in said
+
+
+def test_a_published_hybrid_runs_without_torch_and_without_its_weights(hub, tmp_path):
+    publish_model(folder := save_tiny_hybrid(tmp_path), NAME)
+    program = (
+        "import sys, json; sys.modules['torch'] = None; from emotone import Recognizer\n"
+        "r = Recognizer(sys.argv[1]); fetched = [f.name for f in r.folder.iterdir()]\n"
+        "print(json.dumps([r.predict(sys.argv[2]).scores, r.precision, fetched]))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, NAME, SPEECH_FILE],
+        env=hub.environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    scores, precision, fetched = json.loads(done.stdout)
+    assert precision == "int8" and "model.safetensors" not in fetched
+    assert scores == pytest.approx(Recognizer(folder).predict(SPEECH_FILE).scores, abs=0.05)

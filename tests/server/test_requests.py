@@ -124,7 +124,7 @@ BAD_FIELDS = [
     ({"spans": '{"segments": 5}'}, "no list of segments"),
     ({"spans": ("a.doc", b"x")}, "spans are read from files that end in"),
     ({"spans": ("a.xlsx", packed(9 * 2**20))}, "more than 8 MiB"),
-    ({"spans": json.dumps([[0, 1]] * 65)}, "65 overlap"),
+    ({"spans": json.dumps([[0, 1]] * 65)}, "over 64 spans overlap"),
     ({"spans": json.dumps([[n, n + 1] for n in range(10_001)])}, "10,001 spans"),
     ({"baseline": "[1"}, "not whole JSON"),
     ({"baseline": '{"a": 1}'}, "not a baseline"),

@@ -54,7 +54,9 @@ def evaluate(
         bool, typer.Option("--include-training", help="Also score clips that the model was trained on.")
     ] = False,
     device: Annotated[str, typer.Option(help="cpu, or a torch device such as cuda.")] = "cpu",
-    int8: Annotated[bool, typer.Option("--int8", help="Score the hybrid with 8-bit weights.")] = False,
+    int8: Annotated[
+        bool, typer.Option("--int8", help="Score a hybrid or compact in 8-bit integers.")
+    ] = False,
     no_audio: Annotated[
         bool, typer.Option("--no-audio", help="Leave the mistakes' audio out of report.html, to pass it on.")
     ] = False,

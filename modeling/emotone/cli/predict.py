@@ -45,7 +45,8 @@ def predict(
         list[str], typer.Argument(metavar="PATH...", help="Recordings, folders, a manifest, or - for a pipe.")
     ],
     model: Annotated[
-        str | None, typer.Option(help="A bundled name (see `emotone models`), a folder or a Hub id.")
+        str | None,
+        typer.Option(help="A bundled name (see `emotone models`), a folder, an ONNX file or a Hub id."),
     ] = None,
     form: Annotated[
         Format | None, typer.Option("--format", help="A table, unless --output implies another.")
@@ -128,6 +129,7 @@ def predict(
     from emotone.checkpoint import DEFAULT_MODEL
     from emotone.cli.archive import Archive
     from emotone.cli.destinations import AnnotationFiles, JsonArray, Screen
+    from emotone.cli.workers import FEWEST_FILES, predict_in_processes
     from emotone.inference import Recognizer
 
     form, kind = _output_kind(form, output)
@@ -139,9 +141,11 @@ def predict(
     if baseline and no_baseline:
         raise EmotoneError("--baseline and --no-baseline contradict each other. Leave one out.")
     pipe = _open_pipe(files, encoding, rate)
-    recognizer = Recognizer(
-        model, jobs, device=device, int8=int8, bfloat16=bfloat16, labels=labels, min_score=min_score
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or torch's idle threads spin, at others' cost
+    opener = partial(
+        Recognizer, model, device=device, int8=int8, bfloat16=bfloat16, labels=labels, min_score=min_score
     )
+    recognizer = opener(jobs)
     baselines: Any = False if no_baseline else _baselines(recognizer, baseline or [])
     timeline = timeline or (bool(lines) and not summary)
     rows = FORMATS[form](
@@ -152,13 +156,13 @@ def predict(
         bool(min_score or lines),
         recognizer.ratings,
     )
-    each = partial(
-        recognizer.predict_each,
-        channels=channels,
-        spans=lines,
-        baseline=baselines,
-        timeline=rows.needs_segments,
-    )
+    options: dict[str, Any] = {
+        "channels": channels,
+        "spans": lines,
+        "baseline": baselines,
+        "timeline": rows.needs_segments,
+    }
+    each: Predict = partial(recognizer.predict_each, **options)
     screen, counts = Screen(rows), Counter[str]()
     destination: Screen | Archive | JsonArray | AnnotationFiles = screen
     if output and kind == "archive":
@@ -187,6 +191,11 @@ def predict(
             report(folder, error)
         if pipe:
             report(PIPE, _follow_pipe(each, pipe, screen, rows))
+        elif len(waiting) >= FEWEST_FILES and recognizer.threads > 1 and device == "cpu":
+            shared = partial(
+                predict_in_processes, partial(opener(1).predict_each, **options), recognizer.threads
+            )
+            _score_files(shared, waiting, destination.write, report)
         else:
             _score_files(each, waiting, destination.write, report)
     if plot and files and not waiting:  # its rows were already in the archive

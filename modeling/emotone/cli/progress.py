@@ -30,6 +30,8 @@ class Progress:
         with self._lock:
             self._partial.pop(file, None)
             self.done += 1
+            if time.monotonic() >= self._due:
+                self._show(self.done + sum(self._partial.values()))
 
     def close(self) -> None:
         with self._lock:

@@ -40,7 +40,7 @@ def serve(
     from emotone.apps.server.listening import EmotionServer, address, listen
     from emotone.checkpoint import DEFAULT_MODEL
     from emotone.inference import Recognizer
-    from emotone.inference.recognizer import MAX_DEFAULT_THREADS
+    from emotone.inference.opening import MAX_DEFAULT_THREADS
     from emotone.inference.threads import available_cores
 
     with listen(host, port, token) as listener:

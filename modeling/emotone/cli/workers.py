@@ -22,8 +22,10 @@ TURN_FILES, TURN_BYTES = 32, 4_000_000
 _predict: Predict
 
 
-def predict_in_processes(predict: Predict, files: list[str], count: int) -> Generator[Outcome, None, None]:
-    """`predict` is pickled to each of `count` processes, so it should use one thread."""
+def predict_in_processes(
+    predict: Predict, count: int, files: list[str], on_block: object = None
+) -> Generator[Outcome, None, None]:
+    """`predict` is pickled to each of `count` processes, and should use one thread. No block is reported."""
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (predict,))
     try:
         for outcomes in submit_in_order(pool, _work, _turns(files), ahead=4 * count):

@@ -32,17 +32,18 @@ Baselines = Baseline | Mapping[str, Baseline] | Mapping[int, Baseline] | Literal
 class Rule:
     """`python -m research.measure_baseline` compares these."""
 
-    typical: float  # where ordinary speech is put: this far under `neutral`, for every emotion
+    caution: float  # added to every margin
     strength: float  # the part of the difference that is taken off
     half_trust_seconds: float
-    sharpness: float = 1.0
     # A voice that is emotional most of the time is no baseline. Trust falls to nothing between these.
     ordinary: float = math.inf
     emotional: float = math.inf
 
 
-GIVEN = Rule(typical=1.5, strength=0.8, half_trust_seconds=1.0)
-RUNNING = Rule(typical=2.0, strength=0.7, half_trust_seconds=8.0, ordinary=-1.0, emotional=0.0)
+# Ordinary speech is put this far under `neutral`. Sadness lies close to it, and anger far from it.
+MARGINS, USUAL_MARGIN = {"sad": 0.7, "happy": 1.1, "angry": 1.8, "disgust": 3.0, "fear": 3.0}, 1.5
+GIVEN = Rule(caution=0.0, strength=0.8, half_trust_seconds=1.0)
+RUNNING = Rule(caution=0.3, strength=0.8, half_trust_seconds=4.0, ordinary=-0.7, emotional=0.2)
 PIECES_KEPT = 200  # about ten minutes of one voice
 TINY = 1e-30
 
@@ -53,44 +54,39 @@ def log_odds(probabilities: Vector, neutral: int) -> Vector:
     return logs - logs[..., neutral, None]
 
 
-def corrected(
-    probabilities: Vector, ordinary: Vector, neutral: int | None, seconds: float, rule: Rule
-) -> Vector:
-    """`ordinary` is the speaker's log-odds, known from that many seconds. `no_voice` keeps its share."""
-    trust, excess = seconds / (seconds + rule.half_trust_seconds), ordinary + rule.typical
-    if neutral is not None:
-        excess[neutral] = 0
-    if rule.emotional < math.inf:
-        trust *= float(np.interp(excess.max() - rule.typical, (rule.ordinary, rule.emotional), (1, 0)))
-    logs = np.log(probabilities[:-1].astype(np.float64) + TINY) - trust * rule.strength * excess
-    emotions = np.exp((logs - logs.max()) * (1 + trust * (rule.sharpness - 1)))
-    return np.append(emotions / emotions.sum() * (1 - probabilities[-1]), probabilities[-1])
-
-
 @dataclass(frozen=True)
 class Judge:
     """Corrects one speaker's scores, and learns their baseline unless it was given. It never changes."""
 
-    neutral: int | None = None  # its place among the labels
+    emotions: Sequence[str] = ()
     given: tuple[Vector, float] | None = None  # log-odds and seconds
     learns: bool = False
     rule: Rule = RUNNING
     history: Vector = field(default_factory=lambda: np.zeros((0, 0)))  # log-odds, then seconds
 
     def correct(self, probabilities: Vector) -> Vector:
+        """`no_voice`, which is last, keeps its share."""
         if self.given:
             ordinary, seconds = self.given
         elif len(self.history):
             ordinary, seconds = _median(self.history[:, :-1], self.history[:, -1]), self.history[:, -1].sum()
         else:
             return probabilities
-        return corrected(probabilities, ordinary, self.neutral, seconds, self.rule)
+        rule, others = self.rule, np.array([label != NEUTRAL for label in self.emotions])
+        trust = seconds / (seconds + rule.half_trust_seconds)
+        if rule.emotional < math.inf and others.any():
+            trust *= float(np.interp(ordinary[others].max(), (rule.ordinary, rule.emotional), (1, 0)))
+        margins = np.array([MARGINS.get(label, USUAL_MARGIN) for label in self.emotions]) + rule.caution
+        emotions = (probabilities[:-1] + TINY) * np.exp(
+            -trust * rule.strength * others * (ordinary + margins)
+        )
+        return np.append(emotions / emotions.sum() * (1 - probabilities[-1]), probabilities[-1])
 
     def after(self, probabilities: Vector, seconds: float) -> "Judge":
         """The judge once it has heard that much more of the voice, with these uncorrected scores."""
-        if not self.learns or self.neutral is None:
+        if not self.learns or NEUTRAL not in self.emotions:
             return self
-        row = np.append(log_odds(probabilities, self.neutral), seconds)
+        row = np.append(log_odds(probabilities, self.emotions.index(NEUTRAL)), seconds)
         return replace(self, history=np.vstack([self.history[1 - PIECES_KEPT :].reshape(-1, len(row)), row]))
 
 
@@ -107,9 +103,8 @@ class Judges:
 
     def __init__(self, labels: Sequence[str], baselines: Baselines = None) -> None:
         self._emotions = list(labels[:-1])
-        self._neutral = self._emotions.index(NEUTRAL) if NEUTRAL in self._emotions else None
         # Laughs and sighs have no ordinary state that they mostly keep to.
-        self._default = Judge(self._neutral, learns=baselines is not False and not is_burst_model(labels))
+        self._default = Judge(self._emotions, learns=baselines is not False and not is_burst_model(labels))
         self._named = {name: self._given(baseline) for name, baseline in listed(baselines).items()}
         self._default = self._named.pop(None, self._default)
 
@@ -128,11 +123,11 @@ class Judges:
 
     def _given(self, baseline: Baseline) -> Judge:
         odds = np.array([baseline["log_odds"].get(label, math.nan) for label in self._emotions], np.float64)
-        if not np.isfinite(odds).all():
+        if not (np.abs(odds) < -2 * math.log(TINY)).all():
             raise EmotoneError(
                 "The baseline lacks some of this model's labels. Make it again with this model."
             )
-        return Judge(self._neutral, (odds, baseline["seconds"]), rule=GIVEN)
+        return Judge(self._emotions, (odds, baseline["seconds"]), rule=GIVEN)
 
 
 def listed(baselines: Any) -> dict[str | None, Baseline]:

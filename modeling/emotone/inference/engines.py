@@ -1,4 +1,4 @@
-"""Engines, which turn waveforms into scores: the one on ONNX Runtime, and the choice between it and torch."""
+"""Engines, which turn waveforms into scores, and the one on ONNX Runtime."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -9,10 +9,12 @@ import numpy as np
 import onnxruntime
 
 from emotone.audio import Waveform
-from emotone.checkpoint import GRAPH, describes_checkpoint, load_model
+from emotone.checkpoint import GRAPH, describes_checkpoint
 from emotone.errors import EmotoneError
 from emotone.results import Vector
 from emotone.text import printable
+
+LARGE_GRAPH_BYTES = 40_000_000
 
 
 class Scores(NamedTuple):
@@ -26,9 +28,10 @@ class Scores(NamedTuple):
 Engine = Callable[[Sequence[Waveform]], list[Scores]]
 
 
-def open_session(graph: Path) -> onnxruntime.InferenceSession:
+def open_session(graph: Path, threads: int = 1) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_mem_pattern = False  # it would keep a plan for every length it ever saw
     options.log_severity_level = 4
     try:
@@ -40,14 +43,15 @@ def open_session(graph: Path) -> onnxruntime.InferenceSession:
 
 
 class OnnxEngine:
-    """One clip at a time, on the calling thread.
+    """One clip at a time, so that mixed lengths cost no padding.
 
-    The networks are too small to gain from a batch or from a pool of threads inside one call. Without them,
-    mixed lengths cost no padding, callers scale across cores, and a forked process keeps working.
+    A small network runs on the calling thread, since it would gain nothing from a pool: callers scale across
+    cores, and a forked process keeps working. A large one shares each clip's work among `threads`.
     """
 
-    def __init__(self, graph: Path) -> None:
-        self._session = open_session(graph)
+    def __init__(self, graph: Path, threads: int = 1) -> None:
+        self.is_large = graph.is_file() and graph.stat().st_size > LARGE_GRAPH_BYTES
+        self._session = open_session(graph, threads if self.is_large else 1)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self._outputs = ["probabilities", "embedding", *["ratings"] * ("ratings" in self.metadata)]
 
@@ -56,38 +60,17 @@ class OnnxEngine:
         return [Scores(*(output[0] for output in outputs)) for outputs in runs]
 
 
-def open_onnx(folder: Path) -> Engine | None:
+def open_onnx(folder: Path, threads: int = 1, name: str = GRAPH) -> OnnxEngine | None:
     """The checkpoint's graph, unless it has none or has changed since the graph was made."""
-    if not (folder / GRAPH).exists():
+    if not (folder / name).exists():
         return None
-    engine = OnnxEngine(folder / GRAPH)
+    engine = OnnxEngine(folder / name, threads)
     if describes_checkpoint(engine.metadata, folder):
         return engine
     logging.getLogger(__name__).warning(
         "%s does not match the checkpoint beside it, so torch is used instead. To renew it, run "
-        "`emotone export FOLDER --output FOLDER/model.onnx --overwrite`.",
-        printable(str(folder / GRAPH)),
+        "`emotone export FOLDER --output FOLDER/%s --overwrite`.",
+        printable(str(folder / name)),
+        name + " --int8" * (name != GRAPH),
     )
     return None
-
-
-def open_torch(
-    folder: Path, device: str, int8: bool, bfloat16: bool, threads: int | None, cores: int
-) -> Engine:
-    if int8 and device != "cpu":
-        raise EmotoneError(f"int8 runs on the CPU alone. On {device!r}, choose bfloat16 instead.")
-    model, extractor = load_model(folder)
-    import torch
-
-    from emotone.inference.torch_engine import TorchEngine, move_to
-
-    move_to(model, device)
-    model.accelerate(int8)
-    # int8 scales its inputs by the whole batch, so a clip's neighbours would change its score.
-    return TorchEngine(
-        model,
-        extractor,
-        batched=not int8,
-        bfloat16=bfloat16,
-        threads=min(cores, threads or torch.get_num_threads()),
-    )

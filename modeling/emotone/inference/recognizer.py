@@ -1,6 +1,5 @@
 """The interface for applications."""
 
-import json
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
 from contextlib import closing
@@ -21,21 +20,13 @@ from emotone.checkpoint import (
     DEFAULT_SENSITIVITY,
     ModelName,
     bundled_names,
-    checkpoint_hash,
-    checkpoint_path,
-    graph_metadata,
-    is_foreign,
-    locate,
-    read_config,
 )
 from emotone.errors import EmotoneError, naming, some
 from emotone.inference.baseline import Baseline, Baselines, Judges, listed, log_odds
-from emotone.inference.engines import Engine, open_onnx, open_torch
-from emotone.inference.foreign_engine import ForeignEngine, check_foreign_precision, foreign_outputs
+from emotone.inference.opening import open_model
 from emotone.inference.predicting import Channels, Job, predict_all, predict_together, unwrap
 from emotone.inference.scoring import Scorer
 from emotone.inference.streams import Stream
-from emotone.inference.threads import available_cores
 from emotone.labels import NEUTRAL, NO_VOICE
 from emotone.results import Outcome, Prediction, Segment, Vector
 
@@ -43,8 +34,6 @@ OneRecording = (
     str | os.PathLike[str] | bytes | IO[bytes] | NDArray[Any] | Mapping[str, Any] | tuple[int, NDArray[Any]]
 )
 SHORTEST_BASELINE = 1.0  # seconds of voice
-MAX_DEFAULT_THREADS = 4  # decoding holds Python's lock for part of its time, so more gain little
-CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 256
 # Threads that take several recordings at a turn wait less for each other, while enough turns remain to share.
 LONGEST_TURN, TURNS = 8, 32
 
@@ -53,11 +42,11 @@ class Recognizer:
     """Tells the emotion in recordings. One can be shared between threads, forked and pickled.
 
     Args:
-        model: a bundled name, a checkpoint's folder or a Hub id. It may be any audio classifier that
-            transformers loads without remote code.
+        model: a bundled name, a checkpoint's folder, an exported ONNX file or a Hub id. It may be any audio
+            classifier that transformers loads without remote code.
         threads: the most cores that one call uses.
         device: `"cpu"`, or a torch device such as `"cuda"`.
-        int8: run the hybrid's backbones with 8-bit weights. The small models would gain nothing, and stay.
+        int8: run a hybrid or `compact` in 8-bit integers. SETEAB would gain nothing, and stays as it is.
         bfloat16: run a model on torch in bfloat16, which GPUs and some processors do much faster.
         labels: the emotions to choose between. `no_voice` is always among them.
         min_score: an emotion with a lower probability than this is labelled `unsure`.
@@ -76,17 +65,15 @@ class Recognizer:
     ) -> None:
         if threads is not None and threads < 1:
             raise EmotoneError(f"threads is {threads}. Give 1 or more.")
-        if int8 and bfloat16:
-            raise EmotoneError("int8 and bfloat16 are two precisions. Choose one.")
-        self._is_foreign = is_foreign(folder := locate(model))
-        if self._is_foreign:
-            check_foreign_precision(model, int8, bfloat16)
-        else:
-            folder = Path(checkpoint_path(model if model in bundled_names() else folder))
-        self.folder = folder.absolute()
+        opened = open_model(model, threads, str(device), int8, bfloat16)
+        self.folder, self._identify, self._batch_size = opened.folder, opened.identify, opened.batch_size
+        self.threads = opened.callers
+        """How many threads share a list of recordings. It is 1 for an engine with threads of its own."""
+        self.precision = opened.precision
+        """What came of `int8` and `bfloat16`, which some models and processors do without."""
         # A worker may start in another folder, or on another machine, where only a name means the same.
-        is_folder = model not in bundled_names() and Path(model).is_dir()
-        same_model = Path(model).absolute() if is_folder else model
+        is_path = model not in bundled_names() and Path(model).exists()
+        same_model = Path(model).absolute() if is_path else model
         options = {
             "device": device,
             "int8": int8,
@@ -95,24 +82,7 @@ class Recognizer:
             "min_score": min_score,
         }
         self._reopen = partial(Recognizer, same_model, threads, **options)  # type: ignore[arg-type]
-        config: dict[str, Any] = (foreign_outputs if self._is_foreign else read_config)(self.folder)
-        cores, device = available_cores(), str(device)
-        self._threads = min(threads or MAX_DEFAULT_THREADS, cores)
-        self._batch_size = 1
-        engine: Engine | None
-        if self._is_foreign:
-            engine, self._threads = (
-                ForeignEngine(model, self.folder, device, threads and min(threads, cores)),
-                1,
-            )
-        else:
-            engine = open_onnx(self.folder) if device == "cpu" else None
-        if engine is None:
-            engine = open_torch(self.folder, device, int8, bfloat16, threads, cores)
-            self._batch_size = CPU_BATCH_SIZE if device == "cpu" else GPU_BATCH_SIZE
-            self._threads = 1 if device == "cpu" else self._threads  # torch has its own
-        # What came of `int8` and `bfloat16`, which an ONNX graph and some processors do without.
-        self.precision: str = getattr(engine, "precision", "float32")
+        config, engine = opened.config, opened.engine
         sensitivity = config.get("voice_sensitivity", DEFAULT_SENSITIVITY)
         scorer = partial(
             Scorer,
@@ -136,12 +106,7 @@ class Recognizer:
     @cached_property
     def identity(self) -> dict[str, str]:
         """The weights' hash and the checkpoint's settings: whatever in it can change an answer."""
-        if self._is_foreign:
-            return {
-                "labels": json.dumps(self._every_label.labels),
-                "weights_sha256": checkpoint_hash(self.folder),
-            }
-        return graph_metadata(self.folder)
+        return self._identify()
 
     @overload
     def predict(  # type: ignore[overload-overlap]
@@ -262,9 +227,9 @@ class Recognizer:
         count = len(given) if isinstance(given, Sized) else 0
         job = self._job(channels, spans, baseline, several=count != 1)
         job = replace(job, timeline=timeline, on_block=on_block, on_segment=on_segment)
-        batch_size = max(self._batch_size, min(count // (TURNS * self._threads), LONGEST_TURN))
+        batch_size = max(self._batch_size, min(count // (TURNS * self.threads), LONGEST_TURN))
         recordings = (Recording(source, sampling_rate, number) for number, source in enumerate(given))
-        return predict_all(job, recordings, batch_size, 1 if count == 1 else self._threads)
+        return predict_all(job, recordings, batch_size, 1 if count == 1 else self.threads)
 
     def embed(self, inputs: OneRecording | Iterable[AudioInput], sampling_rate: int | None = None) -> Vector:
         """The vector that the classifier reads, for what `predict` takes.
@@ -334,7 +299,7 @@ class Recognizer:
         return Job(
             self.scorer,
             channels,
-            read_ahead=self._threads > 1,
+            read_ahead=self.threads > 1,
             judges=self._judges(baseline),
             spans_of=(lambda recording: source.of(recording.path)) if source else None,
         )

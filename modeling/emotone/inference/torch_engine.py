@@ -11,7 +11,7 @@ import torch
 from emotone.audio import SAMPLING_RATE, Waveform
 from emotone.errors import EmotoneError
 from emotone.inference.engines import Scores
-from emotone.models.hybrid_kernels import Int8Kernels, cpu_runs_bfloat16
+from emotone.models.hybrid_kernels import cpu_runs_bfloat16
 from emotone.models.waveforms import batches_by_length
 
 # Seconds in one batch, and the share of it that may be padding. A CPU pays for padding; a GPU for launches.
@@ -24,20 +24,17 @@ class TorchEngine:
         self,
         model: Any,
         extractor: Any,
-        batched: bool = True,
         bfloat16: bool = False,
         threads: int | None = None,
     ) -> None:
         self.threads = threads
-        self.model, self.extractor, self._batched = model, extractor, batched
+        self.model, self.extractor = model, extractor
         self._bfloat16 = bfloat16 and runs_bfloat16(model.device)
         # Threads take turns on a GPU, or each would hold a batch's memory.
         self._turn = nullcontext() if model.device.type == "cpu" else threading.Lock()
 
     @property
     def precision(self) -> str:
-        if isinstance(getattr(self.model, "kernels", None), Int8Kernels):
-            return "int8"
         return "bfloat16" if self._bfloat16 else "float32"
 
     def __call__(self, waveforms: Sequence[Waveform]) -> list[Scores]:
@@ -71,7 +68,7 @@ class TorchEngine:
         if (device := self.model.device).type == "cuda" and len(lengths) > 1:
             cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             seconds = min(seconds, int((torch.cuda.mem_get_info(device)[0] + cached) / GPU_BYTES_PER_SECOND))
-        return batches_by_length(lengths, seconds * SAMPLING_RATE if self._batched else 0, padding)
+        return batches_by_length(lengths, seconds * SAMPLING_RATE, padding)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Scoring given spans, such as a transcript's lines or a diariser's turns, in one pass over the audio."""
 
+import heapq
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -57,6 +59,8 @@ def predict_spans(
 ) -> list[Prediction]:
     """With `split`, a span without a channel of its own belongs to the one on which it is loudest."""
     turns = [Turn(span) for span in spans]
+    with naming(recording.name):
+        check_overlap(spans)
     channels, length, blank = _score(scorer, recording, read, turns, split)
     duration = length / SAMPLING_RATE
     with naming(recording.name):
@@ -99,6 +103,19 @@ def predict_spans(
     return predictions
 
 
+def check_overlap(spans: Sequence[Span]) -> None:
+    """Each span is scored on its own, so time and memory grow with how many cover one moment."""
+    ends: list[float] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        while ends and ends[0] <= span.start:
+            heapq.heappop(ends)
+        heapq.heappush(ends, math.inf if span.end is None else span.end)
+        if len(ends) > MOST_AT_ONCE:
+            raise EmotoneError(
+                f"over {MOST_AT_ONCE} spans overlap at {span.start:.0f} s. Check their ends, or give fewer."
+            )
+
+
 def _score(
     scorer: Scorer, recording: Recording, read: Reader, turns: list[Turn], split: bool
 ) -> tuple[list[int | None], int, Scores]:
@@ -135,11 +152,6 @@ def _score(
             turn.feed(scorer, block, places(turn.span), position)
         conclude([turn for turn in running if turn.has_ended(end)])
         running, position = [turn for turn in running if not turn.has_ended(end)], end
-        if len(running) > MOST_AT_ONCE:
-            raise EmotoneError(
-                f"{recording.name}: over {MOST_AT_ONCE} spans overlap at {end / SAMPLING_RATE:.0f} s. Check "
-                "that their ends are times and not durations, or give fewer at once."
-            )
     conclude(running)
     (blank,) = conclude_together(scorer, [Track(scorer, Judge())])
     for turn in waiting:

@@ -1,4 +1,4 @@
-"""The arithmetic of the hybrid's backbones, in three forms that compute the same thing.
+"""The arithmetic of the hybrid's backbones, in two forms that compute the same thing.
 
 Everything is time-major: (batch, frames, channels).
 """
@@ -118,46 +118,11 @@ class PackedKernels(Kernels):
         return query.transpose(1, 2).flatten(2)
 
 
-class Int8Kernels(PackedKernels):
-    """Linear layers in integers, with a scale for each weight row and each frame: nothing is calibrated.
-
-    Only the frames' differences from their mean are rounded; the mean's product stays in float32. Otherwise
-    the weights' rounding would shift every frame alike, which is the one error that pooling keeps. The
-    convolutions lose too much in integers, so they and attention take bfloat16 where the processor has it.
-    """
-
-    @staticmethod
-    def dtype() -> torch.dtype:
-        return torch.bfloat16 if cpu_has_fast_bfloat16() else torch.float32
-
-    def group_clips(self, samples: Tensor) -> list[list[int]]:
-        return [[clip] for clip in range(len(samples))]  # a mean must not span clips
-
-    def linear(self, layer: nn.Module, inputs: Tensor, gelu: bool = False) -> Tensor:
-        inputs = inputs.float()
-        if not isinstance(layer, nn.Linear | nn.Conv1d):
-            return super().linear(layer, inputs, gelu)
-        (frames,), exact = inputs, layer.weight.detach().flatten(1)
-        if (layer, torch.int8) not in self.packed:
-            weight, scale = _quantise(exact)
-            self.packed[layer, torch.int8] = weight.T.contiguous(), scale.T
-        weight, weight_scale = self.packed[layer, torch.int8]
-        mean = frames.mean(dim=0)
-        rows, row_scale = _quantise(frames - mean)
-        offset = functional.linear(mean, exact, _bias(layer, torch.float32))
-        outputs = torch.addcmul(offset, torch._int_mm(rows, weight).float().mul_(row_scale), weight_scale)
-        return (functional.gelu(outputs) if gelu else outputs)[None]
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, valid: Tensor, heads: int) -> Tensor:
-        dtype = self.dtype()
-        return super().attend(query.to(dtype), key.to(dtype), value.to(dtype), valid, heads)
-
-
-def inference_kernels(weight: Tensor, int8: bool = False) -> Kernels:
+def inference_kernels(weight: Tensor) -> Kernels:
     """The fastest kernels for a module that holds this weight."""
     if not (weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()):
         return Kernels()
-    return Int8Kernels() if int8 and cpu_runs_int8() else PackedKernels()
+    return PackedKernels()
 
 
 @cache
@@ -169,18 +134,6 @@ def cpu_runs_bfloat16() -> bool:
 def cpu_has_fast_bfloat16() -> bool:
     """Plain AVX-512 emulates it, more slowly than float32."""
     return cpu_runs_bfloat16() and bool(torch.cpu._is_avx512_bf16_supported())
-
-
-@cache
-def cpu_runs_int8() -> bool:
-    """Where oneDNN does not use VNNI, its sums of two products saturate, with no error."""
-    largest = torch.full((64, 64), 127, dtype=torch.int8)
-    return bool(torch.cpu._is_vnni_supported() and torch._int_mm(largest, largest).eq(64 * 127**2).all())
-
-
-def _quantise(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scale = rows.abs().amax(dim=1, keepdim=True).clamp_(min=1e-20) / 127
-    return (rows / scale).round_().to(torch.int8), scale
 
 
 def _activation(gelu: bool) -> tuple[str, list[float], str]:

@@ -195,7 +195,7 @@ class EmotoneForAudioClassification(EmotonePreTrainedModel):
     def check_extractor(self, extractor: Any) -> None:
         """Refuse one whose settings would give this model other features than it was trained on."""
 
-    def accelerate(self, int8: bool = False) -> Self:
+    def accelerate(self) -> Self:
         """Prepare for prediction on its final device, once the weights are final."""
         self.train(False)
         return self

@@ -117,12 +117,9 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
     def backbones_digest(self) -> str:
         return " ".join(weights_digest(stream.frozen_parameters()) for stream in self.streams().values())
 
-    def accelerate(self, int8: bool = False) -> Self:
-        """Prepare for prediction on a processor, once the weights are final. `train()` undoes it.
-
-        `int8` needs VNNI or AMX instructions; without them the model stays in float32.
-        """
-        self.train(False).kernels = inference_kernels(self.head.emotion.weight, int8)
+    def accelerate(self) -> Self:
+        """Prepare for prediction on a processor, once the weights are final. `train()` undoes it."""
+        self.train(False).kernels = inference_kernels(self.head.emotion.weight)
         return self
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:

@@ -10,6 +10,7 @@ from transformers.dynamic_module_utils import get_relative_import_files
 from emotone.checkpoint import (
     CONFIG,
     GRAPH,
+    INT8_GRAPH,
     PREPROCESSOR,
     RECIPE,
     RUN,
@@ -33,7 +34,7 @@ from emotone.publishing.record import LOCAL, Record
 
 # Out of `Recognizer`'s sight, which runs large backbones faster on torch and need not download them twice.
 SPARE_GRAPH = f"onnx/{GRAPH}"
-MODEL_FILES = (GRAPH, SPARE_GRAPH, RUN, RECIPE)
+MODEL_FILES = (GRAPH, SPARE_GRAPH, INT8_GRAPH, RUN, RECIPE)
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 ADAPTER_FILES = (ADAPTER_CONFIG, ADAPTER_WEIGHTS, "emotone_config.json")
 
@@ -82,6 +83,10 @@ def _add_graph(checkpoint: Path, record: Record, folder: Path) -> str | None:
         except EmotoneError as error:
             notify(f"No ONNX file is published. {str(error).replace(str(folder), str(checkpoint))}")
             return None
+        try:
+            export_onnx(folder, folder / INT8_GRAPH, int8=True)
+        except EmotoneError as error:
+            notify(f"The published model will need torch. {str(error).replace(str(folder), str(checkpoint))}")
         return SPARE_GRAPH
     return GRAPH
 

@@ -2,8 +2,6 @@
 
 import io
 import json
-import math
-from bisect import bisect_right
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -19,11 +17,11 @@ from emotone.apps.server.scheduling import Pause
 from emotone.apps.server.schemas import BaselineForm, ClassifyRequest, PredictForm, RankingOptions
 from emotone.audio import SAMPLING_RATE, Recording
 from emotone.audio.decoding import stated_seconds
-from emotone.errors import EmotoneError
+from emotone.errors import EmotoneError, naming
 from emotone.inference import Recognizer
 from emotone.inference.baseline import Baseline
 from emotone.inference.predicting import unwrap
-from emotone.inference.turns import MOST_AT_ONCE
+from emotone.inference.turns import check_overlap
 from emotone.results import Prediction, ranked
 
 HEADER_CHECK_SECONDS = 10  # a shorter recording is not worth opening twice
@@ -112,13 +110,10 @@ def _spans(file: Upload, recording: str) -> list[Span]:
     spans = load_spans(file)
     if len({span.recording for span in spans}) > 1:
         spans = SpanSource(spans, several=False).of(recording)
-    ends = sorted(math.inf if span.end is None else span.end for span in spans)
-    starts = sorted(span.start for span in spans)
-    at_once = max((begun - bisect_right(ends, start) for begun, start in enumerate(starts, 1)), default=0)
-    if len(spans) > MOST_UPLOADED_SPANS or at_once > MOST_AT_ONCE:
+    if len(spans) > MOST_UPLOADED_SPANS:
         raise Refusal(
-            413,
-            f"{file} has {len(spans):,} spans, of which {at_once:,} overlap. The limits are "
-            f"{MOST_UPLOADED_SPANS:,} and {MOST_AT_ONCE}. Give fewer at once.",
+            413, f"{file} has {len(spans):,} spans, and the limit is {MOST_UPLOADED_SPANS:,}. Give fewer."
         )
+    with naming(file):
+        check_overlap(spans)
     return spans
