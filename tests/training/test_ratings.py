@@ -9,6 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from huggingface_hub import ModelCard
 from transformers import AutoFeatureExtractor, AutoModelForAudioClassification, TrainerCallback, pipeline
 from transformers.integrations import INTEGRATION_TO_CALLBACK
 from typer.testing import CliRunner
@@ -20,6 +21,7 @@ from emotone.checkpoint import load_model
 from emotone.cli import app
 from emotone.corpora import DataSource, load_data, make_splits
 from emotone.export import export_onnx
+from emotone.publishing.card import model_card
 from emotone.training import load_recipe, schedule, train
 from emotone.training.building import build_model
 from emotone.training.lora import load_adapter
@@ -145,6 +147,17 @@ def test_ratings_that_cannot_be_scored_or_learned_are_explained(rated, splits, t
         train(tiny_recipe("patience=1", "monitor=ccc"), splits, tmp_path / "run")
 
 
+def test_the_card_gives_the_ratings_scores(run):
+    card, ccc = (
+        ModelCard(model_card(run, "org/model", None, None)),
+        record(run)["test"]["ratings"]["arousal"]["ccc"],
+    )
+    assert "`ratings` gives arousal, valence." in card.text and f"{ccc:.3f}" in card.text
+    assert {each.metric_name: each.metric_value for each in card.data.eval_results}[
+        "CCC of arousal"
+    ] == round(ccc, 3)
+
+
 def test_a_run_is_not_resumed_on_other_ratings(run, rated):
     changed = rated.with_name("changed.csv")
     changed.write_text(rated.read_text().replace(",500", ",400"))
@@ -193,6 +206,7 @@ def test_ratings_alone_are_trained_and_compared(rated, tmp_path):
     )
     assert "CCC of arousal 0." in printed and "UA" not in printed
     assert Recognizer(tmp_path / "run").labels == ["voice", "no_voice"]
+    assert "UA" not in model_card(tmp_path / "run", "org/model", None, None)
     (tmp_path / "idle.yaml").write_text(
         "extends: seteab-r4\nratings: [arousal]\nwarmup: 0.99\nmax_gradient_norm: 1e-12"
     )

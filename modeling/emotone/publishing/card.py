@@ -148,9 +148,12 @@ def _card(
 
 def _introduction(record: Record) -> list[str]:
     subject = "a wordless burst, such as a laugh or a sigh" if is_burst_model(record.labels) else "a voice"
+    ratings = ", ".join(map(escaped, record.config.get("ratings", ())))
     return [
         f"Tells the emotion in {subject}. The network is {network(record)}. It was trained with emotone. "
-        f"Its labels: {', '.join(map(escaped, record.labels))}.",
+        f"Its labels: {', '.join(map(escaped, record.labels))}."
+        + f" Its output `ratings` gives {ratings}."
+        * bool(ratings),
         "\n".join(f"- {claim}" for claim in claims(record)),
         WHAT_IT_IS,
     ]

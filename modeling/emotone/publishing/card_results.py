@@ -5,8 +5,9 @@ from typing import Any
 from huggingface_hub import EvalResult
 
 from emotone.corpora import CORPORA
+from emotone.evaluation.concordance import ratings_table
 from emotone.evaluation.metrics import METRICS_KEY
-from emotone.labels import NO_VOICE
+from emotone.labels import NO_VOICE, VOICE
 from emotone.publishing.record import Record
 from emotone.text import escaped, markdown_table, percent
 
@@ -57,6 +58,16 @@ def eval_results(record: Record) -> list[EvalResult]:
     """The Hub's `model-index`."""
     scores, corpora, split = scored(record)
     parts = {name: ([name], part) for name, part in scores.get("by_corpus", {}).items()}
+    figures = [
+        (names, metric, f"{name} (%)", round(100 * part[metric], 1))
+        for names, part in parts.values() or [(corpora, scores)]
+        for metric, name in CARD_METRICS.items()
+        if metric in part and not _only_ratings(record, scores)
+    ]
+    figures += [
+        (corpora, "ccc", f"CCC of {name}", round(each["ccc"], 3))
+        for name, each in scores.get("ratings", {}).items()
+    ]
     return [
         EvalResult(
             task_type="audio-classification",
@@ -64,20 +75,26 @@ def eval_results(record: Record) -> list[EvalResult]:
             dataset_name=", ".join(map(title, names)) or title("own"),
             dataset_split=split,
             metric_type=metric,
-            metric_name=f"{name} (%)",
-            metric_value=round(100 * part[metric], 1),
+            metric_name=name,
+            metric_value=value,
         )
-        for names, part in parts.values() or [(corpora, scores)]
-        for metric, name in CARD_METRICS.items()
-        if metric in part
+        for names, metric, name, value in figures
     ]
+
+
+def _only_ratings(record: Record, scores: dict[str, Any]) -> bool:
+    """Then every clip has the label `voice`, and an accuracy would flatter."""
+    return "ratings" in scores and scores.get("labels", record.labels[:-1]) == [VOICE]
 
 
 def claims(record: Record) -> list[str]:
     """What a card opens with. Each is a figure, so that none can outlive the weights that earned it."""
     scores, corpora, split = scored(record)
     found = []
-    if classes := _by_recall(scores):
+    if ratings := scores.get("ratings"):
+        listed = ", ".join(f"{escaped(name)} {each['ccc']:.2f}" for name, each in ratings.items())
+        found.append(f"Concordance with the raters (CCC) on {_clips(corpora, split)}: {listed}.")
+    if (classes := _by_recall(scores)) and not _only_ratings(record, scores):
         recalls = [f"{escaped(label)} {percent(part['recall'])}%" for label, part in classes.items()]
         listed = ", ".join(recalls)
         if len(recalls) > CLASSES_IN_A_SENTENCE:
@@ -142,7 +159,14 @@ def _class_blocks(scores: dict[str, Any]) -> list[str]:
 def result_blocks(record: Record, name: str) -> list[str]:
     scores, corpora, split = scored(record)
     blocks = []
-    if scores:
+    caveats = (
+        "\n".join(f"- {escaped(caveat)}" for caveat in _caveats(record, scores, corpora, split))
+        if scores
+        else ""
+    )
+    if _only_ratings(record, scores):
+        blocks += [f"On {_clips(corpora, split)}.", ratings_table(scores["ratings"]), caveats]
+    elif scores:
         parts = {"all": scores}
         if len(scores.get("by_corpus", {})) > 1:
             parts |= {title(corpus): part for corpus, part in scores["by_corpus"].items()}
@@ -153,7 +177,7 @@ def result_blocks(record: Record, name: str) -> list[str]:
         blocks += [
             f"On {_clips(corpora, split)}. {METRICS_KEY}",
             markdown_table(["clips of", *HEADER], [_row(part, figures) for part, figures in parts.items()]),
-            "\n".join(f"- {escaped(caveat)}" for caveat in _caveats(record, scores, corpora, split)),
+            caveats,
         ]
         if by_sex and not comparable:
             blocks += [
@@ -162,6 +186,8 @@ def result_blocks(record: Record, name: str) -> list[str]:
                 markdown_table(["clips of", *HEADER], [_row(sex, part) for sex, part in by_sex.items()]),
             ]
         blocks += _class_blocks(scores)
+        if "ratings" in scores:
+            blocks += ["### Ratings", ratings_table(scores["ratings"])]
     if report := record.adaptation:
         rows = [_row(row, scores) for row, scores in adaptation_rows(report).items()]
         blocks += [
