@@ -21,6 +21,7 @@ from emotone.checkpoint import (
     read_record,
 )
 from emotone.errors import EmotoneError, notify
+from emotone.labels import NO_VOICE, VOICE
 
 LOCAL = "(local)"
 HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -98,6 +99,8 @@ class Record:
 
     @property
     def labels(self) -> list[str]:
+        if self.config.get("problem_type") == "regression":
+            return [VOICE, NO_VOICE]
         return [self.config["id2label"][index] for index in sorted(self.config["id2label"], key=int)]
 
     @property
