@@ -94,7 +94,7 @@ def _by_name(classifiers: Sequence[Classifier]) -> dict[str, Classifier]:
 
 
 def _headline(summary: dict[str, Any]) -> dict[str, Any]:
-    headline = {key: summary[key] for key in ("ratings", "caveats") if key in summary}
+    headline: dict[str, Any] = {key: summary[key] for key in ("ratings", "caveats") if key in summary}
     if summary["labels"] == [VOICE]:
         return headline
     seen, forced = (

@@ -16,6 +16,7 @@ MASK = "attention_mask"
 
 
 class EmotoneFeatureExtractor(SequenceFeatureExtractor):
+    model_input_names: list[str]
     shortens_pauses: bool
 
     def extract(self, waveforms: Tensor, samples: Tensor) -> dict[str, Tensor]:

@@ -245,7 +245,9 @@ class EmotionTrainer(Trainer):
 
 
 def headline_metrics(prediction: EvalPrediction) -> dict[str, float]:
-    given, wanted, metrics = prediction.predictions, prediction.label_ids, {}
+    given: Any = prediction.predictions
+    wanted: Any = prediction.label_ids
+    metrics = {}
     if isinstance(given, tuple):
         (given, ratings), (wanted, rated) = given, wanted
         pairs = [
