@@ -1,5 +1,5 @@
 // Judging a voice against its own speech so far, by the rule RUNNING of emotone/inference/baseline.py.
-const RULE = { caution: 0.3, strength: 0.8, halfTrustSeconds: 4, ordinary: -0.7, emotional: 0.2 };
+const RULE = { caution: 0.45, strength: 0.8, halfTrustSeconds: 3, ordinary: -0.3, emotional: 0.4 };
 const MARGINS = new Map(Object.entries({ sad: 0.7, happy: 1.1, angry: 1.8, disgust: 3, fear: 3 }));
 const USUAL_MARGIN = 1.5;
 const PIECES_KEPT = 200;

@@ -42,8 +42,8 @@ class Rule:
 
 # Ordinary speech is put this far under `neutral`. Sadness lies close to it, and anger far from it.
 MARGINS, USUAL_MARGIN = {"sad": 0.7, "happy": 1.1, "angry": 1.8, "disgust": 3.0, "fear": 3.0}, 1.5
-GIVEN = Rule(caution=0.0, strength=0.8, half_trust_seconds=1.0)
-RUNNING = Rule(caution=0.3, strength=0.8, half_trust_seconds=4.0, ordinary=-0.7, emotional=0.2)
+GIVEN = Rule(caution=0.0, strength=0.75, half_trust_seconds=1.0)
+RUNNING = Rule(caution=0.45, strength=0.8, half_trust_seconds=3.0, ordinary=-0.3, emotional=0.4)
 PIECES_KEPT = 200  # about ten minutes of one voice
 TINY = 1e-30
 
