@@ -1,5 +1,6 @@
 """The models that the demo offers: what each is for, and fetching a hybrid without holding up the page."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -25,19 +26,22 @@ FETCH = """
 import signal, sys
 from emotone import EmotoneError, checkpoint_path
 signal.signal(signal.SIGTERM, signal.default_int_handler)
+sys.stderr.isatty = lambda: True  # or tqdm would draw no bar
 try:
     checkpoint_path(sys.argv[1])
 except EmotoneError as error:
     sys.exit(" ".join(str(error).split()))
 """
 SECONDS_TO_STOP = 3
+PROGRESS_BAR = re.compile(r"(.*?)(\d+)%\|")
 
 
 class BackboneDownload:
-    """A process that fetches and assembles one model. `latest` is the last line that it printed."""
+    """A process that fetches and assembles one model. `latest` is its last message, and `done` its bar's."""
 
     def __init__(self, model: str) -> None:
         self.model, self.latest, self.cancelled, self.started = model, "", False, time.monotonic()
+        self.done: float | None = None
         self.process = subprocess.Popen(
             [sys.executable, "-c", FETCH, model], stderr=subprocess.PIPE, text=True, errors="replace"
         )
@@ -47,7 +51,10 @@ class BackboneDownload:
     def _read(self) -> None:
         with self.process:
             for line in self.process.stderr or ():
-                self.latest = line.strip() or self.latest
+                if bar := PROGRESS_BAR.match(line):
+                    self.latest, self.done = bar[1].strip(": ") or self.latest, int(bar[2]) / 100
+                elif line.strip():
+                    self.latest, self.done = line.strip(), None
 
     def is_running(self, wait: float = 0) -> bool:
         self._reader.join(wait)

@@ -135,7 +135,7 @@ class Demo:
         while download.is_running(UPDATE_SECONDS):
             elapsed = minutes(time.monotonic() - download.started)
             text = f"Downloading {download.model}, for {elapsed} so far. The other models work meanwhile."
-            yield notice(text) + notice(download.latest), gradio.Button(visible=True)
+            yield notice(text) + notice(download.latest, download.done), gradio.Button(visible=True)
         failure = notice(f"The download failed. {download.latest}", role="alert")
         ending = notice("The download was cancelled.") if download.cancelled else failure
         yield ending if download.process.returncode else "", gradio.Button(visible=False)
