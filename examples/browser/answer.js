@@ -77,7 +77,7 @@ export function showAnswer(prediction, sound) {
   const segmentRow = ({ start, end, label, score }) =>
     element("li", [
       swatch(label),
-      element("span", [`${label} ${percent(score)}`]),
+      element("span", [`${score < LOWEST_SURE_SCORE ? "perhaps " : ""}${label} ${percent(score)}`]),
       playButton(start, `${clock(start)} to ${clock(end)}`),
     ]);
 

@@ -181,8 +181,9 @@ def test_a_download_is_offered_and_can_be_cancelled_and_then_there_is_attention(
     folder, url, process = demo
     page.goto(url)
     give(page, file := write_wav(tmp_path / "call.wav", call[: 20 * RATE]))
-    page.get_by_label("Model").click()
-    page.get_by_role("option", name="./tiny").click()
+    for model in ("seteab-r4:", "./tiny", "compact", "./tiny"):  # no earlier choice may have the last word
+        page.get_by_label("Model").click()
+        page.get_by_role("option", name=model).click()
     expect(page.locator(".notice")).to_contain_text("./tiny must download")
     assert not (folder / "cache").exists()
     shutil.move(folder / "whisper", folder / "away")

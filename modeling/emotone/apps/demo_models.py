@@ -18,9 +18,9 @@ PURPOSES = {
     "seteab-r4": "speech; smallest",
     "hybrid": "speech; most accurate, slow",
     "seteab-r4-bursts": "laughs, sighs; fast",
-    "hybrid-bursts": "laughs, sighs; more accurate",
+    "hybrid-bursts": "laughs, sighs; slow",
 }
-DOWNLOAD_SIZES = {"hybrid": "2.6 GB", "hybrid-bursts": "1.3 GB"}
+DOWNLOAD_SIZES = {"hybrid": "0.6 GB", "hybrid-bursts": "0.3 GB"}
 # A thread could not be stopped in the middle of a file. SIGTERM is an interrupt, which leaves no draft.
 FETCH = """
 import signal, sys

@@ -31,10 +31,9 @@ LARGEST_UPLOAD = 2_000_000_000
 UPLOAD_LIFETIME_SECONDS = 3600
 UPDATE_SECONDS = 0.3
 # Gradio's own progress is a guess from earlier runs, and by default one tab's event waits for another's.
-AT_ONCE: dict[str, Any] = {
+EVENT: dict[str, Any] = {
     "show_progress": "hidden",
     "concurrency_limit": None,
-    "trigger_mode": "multiple",
     "api_visibility": "private",
 }
 
@@ -90,14 +89,17 @@ class Demo:
     def __init__(self, models: DemoModels, uploads: Path) -> None:
         self.models, self._uploads, self.closing = models, uploads, threading.Event()
 
+    def interrupt(self, tab: dict[str, Analysis]) -> None:
+        """A tab runs one analysis at a time, so that none writes over a newer one. This ends the wait."""
+        if "analysis" in tab:
+            tab["analysis"].stopped = True
+
     def analyse(
         self, tab: dict[str, Analysis], model: str, split: bool, learns: bool, *paths: str | None
     ) -> Iterator[tuple[str, Any]]:
-        """The answer so far, and the download button. An analysis that a newer one replaced says no more."""
-        analysis, hidden = Analysis(self._uploads, self.closing), gradio.Button(visible=False)
-        earlier, tab["analysis"] = tab.get("analysis"), analysis
-        if earlier:
-            earlier.stopped = True
+        """The answer so far, and the download button."""
+        tab["analysis"] = analysis = Analysis(self._uploads, self.closing)
+        hidden = gradio.Button(visible=False)
         try:
             if offer := self.models.download_notice(model):
                 yield notice(offer), gradio.Button(f"Download {model}", visible=True)
@@ -106,13 +108,14 @@ class Demo:
             if file is None:
                 yield "", hidden
                 return
-            with ThreadPoolExecutor(1) as worker:
-                answer = worker.submit(
-                    analysis.run, self.models, model, file, spans, calm, split=split, learns=learns
-                )
-                while not (analysis.stopped or answer.done()):
-                    yield analysis.progress, hidden
-                    wait([answer], UPDATE_SECONDS)
+            worker = ThreadPoolExecutor(1)
+            answer = worker.submit(
+                analysis.run, self.models, model, file, spans, calm, split=split, learns=learns
+            )
+            worker.shutdown(wait=False)
+            while not (analysis.stopped or answer.done()):
+                yield analysis.progress, hidden
+                wait([answer], UPDATE_SECONDS)
             if not (analysis.stopped or self.closing.is_set()):
                 yield answer.result(), hidden
         except EmotoneError as error:
@@ -164,7 +167,7 @@ def picker(title: str, hint: str, records: bool = True, takes_any_drop: bool = F
         """The browser's messages may overtake each other."""
         return gradio.skip() if event.time < latest else (event.path, event.time)
 
-    box.upload(remember, newest, [path, newest], **AT_ONCE | {"concurrency_limit": 1})
+    box.upload(remember, newest, [path, newest], trigger_mode="multiple", **EVENT | {"concurrency_limit": 1})
     return path
 
 
@@ -179,7 +182,12 @@ def build_page(demo: Demo) -> gradio.Blocks:
                 file = picker("Recording", "Audio or video. You can drop it anywhere.", takes_any_drop=True)
                 offered = demo.models.choices
                 model = gradio.Dropdown(
-                    offered, value=offered[0][1], label="Model", info=MODEL_HINT, filterable=False
+                    offered,
+                    value=offered[0][1],
+                    label="Model",
+                    info=MODEL_HINT,
+                    filterable=False,
+                    elem_id="model",
                 )
                 with gradio.Accordion("Conversations: channels, transcript, baseline", open=False):
                     split = gradio.Checkbox(label="Score each channel on its own")
@@ -193,11 +201,15 @@ def build_page(demo: Demo) -> gradio.Blocks:
                 cancel = gradio.Button("Cancel the download", visible=False)
                 answer = gradio.HTML(js_on_load=asset("demo_player.js"), apply_default_css=False)
                 download = gradio.Button(visible=False, variant="primary")
+        tab, downloads_ended = gradio.State({}), gradio.State()
         choices: list[Any] = [model, split, learns, file, spans, calm]
-        analysis = (demo.analyse, [gradio.State({}), *choices], [answer, download])
-        gradio.on([page.load, *(each.change for each in choices)], *analysis, **AT_ONCE)
-        download.click(demo.download, model, [downloading, cancel], **AT_ONCE).then(*analysis, **AT_ONCE)
-        cancel.click(demo.models.cancel_download, **AT_ONCE)
+        changes = [page.load, downloads_ended.change, *(each.change for each in choices)]
+        changed = gradio.on(changes, demo.interrupt, tab, trigger_mode="always_last", **EVENT)
+        changed.then(demo.analyse, [tab, *choices], [answer, download], trigger_mode="always_last", **EVENT)
+        ended = download.click(demo.download, model, [downloading, cancel], trigger_mode="once", **EVENT)
+        ended.then(lambda: time.monotonic(), outputs=downloads_ended, **EVENT)
+        download.click(lambda: ("", gradio.Button(visible=False)), outputs=[answer, download], **EVENT)
+        cancel.click(demo.models.cancel_download, **EVENT)
     return page  # type: ignore[no-any-return]
 
 
