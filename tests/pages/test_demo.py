@@ -193,6 +193,7 @@ def test_a_download_is_offered_and_can_be_cancelled_and_then_there_is_attention(
     with FileLock(next((folder / "cache/checkpoints").iterdir()) / ".lock"):  # so that it cannot finish
         page.get_by_role("button", name="Download ./tiny").click()
         expect(page.get_by_text("Downloading ./tiny")).to_be_visible()
+        expect(page.get_by_text("must download")).to_be_hidden()
         other = page.context.new_page()
         other.goto(url)
         give(other, SPEECH)

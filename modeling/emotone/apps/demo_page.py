@@ -206,9 +206,9 @@ def build_page(demo: Demo) -> gradio.Blocks:
         changes = [page.load, downloads_ended.change, *(each.change for each in choices)]
         changed = gradio.on(changes, demo.interrupt, tab, trigger_mode="always_last", **EVENT)
         changed.then(demo.analyse, [tab, *choices], [answer, download], trigger_mode="always_last", **EVENT)
-        ended = download.click(demo.download, model, [downloading, cancel], trigger_mode="once", **EVENT)
-        ended.then(lambda: time.monotonic(), outputs=downloads_ended, **EVENT)
-        download.click(lambda: ("", gradio.Button(visible=False)), outputs=[answer, download], **EVENT)
+        agreed = download.click(lambda: ("", gradio.Button(visible=False)), None, [answer, download], **EVENT)
+        ended = agreed.then(demo.download, model, [downloading, cancel], **EVENT)
+        ended.then(lambda: time.monotonic(), None, downloads_ended, **EVENT)
         cancel.click(demo.models.cancel_download, **EVENT)
     return page  # type: ignore[no-any-return]
 
