@@ -29,7 +29,8 @@ from tests.pages.conftest import PHONE, SPEECH, fits_the_screen, wait_until, wat
 from tests.processes import EMOTONE
 from tests.tiny_hybrid import save_tiny_hybrid
 
-DROP = """(target, [name, bytes]) => {
+DROP = """([name, bytes]) => {
+    const target = document.querySelector("audio") ?? document.querySelector(".notice");
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
     target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
@@ -221,7 +222,7 @@ def test_any_format_plays_and_a_file_dropped_on_the_player_replaces_it(page, dem
         shows(page, prediction := Recognizer().predict(file))
         wait_until(page, f"Math.abs(document.querySelector('audio').duration - {prediction.duration}) < 0.1")
     blip = write_wav(tmp_path / "blip.wav", SAMPLES[RATE : RATE + 320])
-    page.locator("audio").evaluate(DROP, [blip.name, list(blip.read_bytes())])
+    page.evaluate(DROP, [blip.name, list(blip.read_bytes())])
     expect(page.locator(".answer h2")).to_have_text(re.compile("Too short to judge|No voice"))
     shows(page)
 
