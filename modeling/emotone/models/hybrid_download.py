@@ -17,7 +17,8 @@ from huggingface_hub import (
     hf_hub_url,
     try_to_load_from_cache,
 )
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, tqdm
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from tqdm import tqdm  # the Hub client's is switched off along with the bars of transformers
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 LAYER = re.compile(r"encoder\.layers\.(\d+)\.")
