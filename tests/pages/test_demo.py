@@ -30,7 +30,7 @@ from tests.processes import EMOTONE
 from tests.tiny_hybrid import save_tiny_hybrid
 
 DROP = """([name, bytes]) => {
-    const target = document.querySelector("audio") ?? document.querySelector(".notice");
+    const target = document.querySelector("audio");
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
     target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));

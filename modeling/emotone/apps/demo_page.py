@@ -43,6 +43,7 @@ class Analysis:
 
     def __init__(self, uploads: Path, closing: threading.Event) -> None:
         self.progress, self.stopped = notice("Opening the model…"), False
+        self.answered: tuple[object, ...] = ()  # the choices, once their answer is on the page
         self._closing = closing
         self._folder = TemporaryDirectory(dir=uploads, ignore_cleanup_errors=True)
 
@@ -96,8 +97,12 @@ class Demo:
 
     def analyse(
         self, tab: dict[str, Analysis], model: str, split: bool, learns: bool, *paths: str | None
-    ) -> Iterator[tuple[str, Any]]:
+    ) -> Iterator[tuple[Any, Any]]:
         """The answer so far, and the download button."""
+        choices = (model, split, learns, *paths)
+        if "analysis" in tab and tab["analysis"].answered == choices:  # or the player would start again
+            yield gradio.skip(), gradio.skip()
+            return
         tab["analysis"] = analysis = Analysis(self._uploads, self.closing)
         hidden = gradio.Button(visible=False)
         try:
@@ -118,6 +123,7 @@ class Demo:
                 wait([answer], UPDATE_SECONDS)
             if not (analysis.stopped or self.closing.is_set()):
                 yield answer.result(), hidden
+                analysis.answered = choices
         except EmotoneError as error:
             message = str(error)
             for path in filter(None, paths):
