@@ -1,6 +1,6 @@
 // Judging a voice against its own speech so far, by the rule RUNNING of emotone/inference/baseline.py.
-const RULE = { caution: 0.45, strength: 0.8, halfTrustSeconds: 3, ordinary: -0.3, emotional: 0.4 };
-const MARGINS = new Map(Object.entries({ sad: 0.7, happy: 1.1, angry: 1.8, disgust: 3, fear: 3 }));
+const RULE = { caution: 0.5, strength: 0.8, halfTrustSeconds: 3, ordinary: -0.45, emotional: 0.3 };
+const MARGINS = new Map(Object.entries({ sad: 0.65, happy: 1, angry: 2.2, disgust: 3, fear: 3 }));
 const USUAL_MARGIN = 1.5;
 const PIECES_KEPT = 200;
 

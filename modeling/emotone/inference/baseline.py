@@ -35,15 +35,16 @@ class Rule:
     caution: float  # added to every margin
     strength: float  # the part of the difference that is taken off
     half_trust_seconds: float
+    sharpness: float = 1.0  # corrected scores are right more often, and this makes them say so
     # A voice that is emotional most of the time is no baseline. Trust falls to nothing between these.
     ordinary: float = math.inf
     emotional: float = math.inf
 
 
 # Ordinary speech is put this far under `neutral`. Sadness lies close to it, and anger far from it.
-MARGINS, USUAL_MARGIN = {"sad": 0.7, "happy": 1.1, "angry": 1.8, "disgust": 3.0, "fear": 3.0}, 1.5
-GIVEN = Rule(caution=0.0, strength=0.75, half_trust_seconds=1.0)
-RUNNING = Rule(caution=0.45, strength=0.8, half_trust_seconds=3.0, ordinary=-0.3, emotional=0.4)
+MARGINS, USUAL_MARGIN = {"sad": 0.65, "happy": 1.0, "angry": 2.2, "disgust": 3.0, "fear": 3.0}, 1.5
+GIVEN = Rule(caution=0.0, strength=0.85, half_trust_seconds=1.0, sharpness=1.7)
+RUNNING = Rule(caution=0.5, strength=0.8, half_trust_seconds=3.0, ordinary=-0.45, emotional=0.3)
 PIECES_KEPT = 200  # about ten minutes of one voice
 TINY = 1e-30
 
@@ -80,6 +81,7 @@ class Judge:
         emotions = (probabilities[:-1] + TINY) * np.exp(
             -trust * rule.strength * others * (ordinary + margins)
         )
+        emotions **= 1 + trust * (rule.sharpness - 1)
         return np.append(emotions / emotions.sum() * (1 - probabilities[-1]), probabilities[-1])
 
     def after(self, probabilities: Vector, seconds: float) -> "Judge":
