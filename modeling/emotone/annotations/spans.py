@@ -80,8 +80,8 @@ def _span(values: Mapping[str, str], units: Mapping[str, int]) -> Span:
     start, end = read_times(values, units, may_be_empty=True)
     speaker = values.get("speaker", "")
     return Span(
-        start or 0.0,
-        end,
+        round(start or 0.0, 6),
+        end and round(end, 6),
         speaker if cells.speaker(speaker) else None,
         values.get("text") or None,
         cells.channel(values.get("channel", "")),
@@ -119,7 +119,7 @@ def _rttm(file: Document) -> Iterator[Span]:
                 )
             name, start, duration, speaker = times.groups()
             span = _span({"start": start, "duration": duration, "speaker": speaker.replace("<NA>", "")}, {})
-        yield span._replace(end=span.end and round(span.end, 6), recording=name)
+        yield span._replace(recording=name)
 
 
 def _subtitles(file: Document) -> list[Span]:
