@@ -148,6 +148,7 @@ def test_odd_spans_each_have_a_result(predict, model, capsys):
         ([(3, 2)], "span 1: .* ends before"),
         ([(4500, 6500)], "times in seconds"),
         ([3], "no start"),
+        ([(float("nan"), 2)], "no start"),
         ([(1, 2)] * 65, "over 64 spans overlap at 1 s"),
         ([(1, float("inf"))], "not a time"),
     ):

@@ -84,6 +84,7 @@ def find_columns(
         if places:
             columns[role] = places[0]
         elif role in required or chosen.get(role):
+            cure = cure.replace("only one", "one")
             wanted = repr(chosen[role]) if chosen.get(role) else f"for the {role}"
             found = some([repr(cell[:40]) for cell in header if cell], 20) or "none"
             raise EmotoneError(f"{table} has no column {wanted}. Its columns are: {found}. {cure}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from emotone.annotations import cells
-from emotone.annotations.columns import TIMES, find_columns
+from emotone.annotations.columns import TIMES, find_columns, plain
 from emotone.annotations.sheets import SUFFIXES, TEXT_SUFFIXES, Document, as_text, read_text
 from emotone.annotations.tables import find_table, read_times, reading, records, time_units
 from emotone.errors import EmotoneError, naming
@@ -37,6 +37,8 @@ def load_spans(file: Document) -> list[Span]:
     if (suffix := file.suffix.lower()) not in READERS:
         raise EmotoneError(f"{file}: spans are read from files that end in {', '.join(READERS)}.")
     spans = list(READERS[suffix](file))
+    if not spans:
+        raise EmotoneError(f"{file} has no spans in it. Write it again, or score the recording without it.")
     if len(spans) > MOST_SPANS:
         raise EmotoneError(f"{file} has more than {MOST_SPANS:,} spans. Use a part of it.")
     return spans
@@ -65,7 +67,7 @@ def _checked(item: Any) -> Span:
         fields = {name: getattr(item, name) for name in Span._fields if hasattr(item, name)}
     if isinstance(times := fields.get("timestamp"), list | tuple):  # from transformers' speech recognition
         fields |= zip(("start", "end"), times, strict=False)
-    if fields.get("start") is None or "end" not in fields:
+    if plain(as_text(fields.get("start"))) in cells.ABSENT or "end" not in fields:
         raise ValueError("it has no start and end. Give (start, end) in seconds, or a dictionary with those.")
     start, end = (
         repr(round(float(time), 6)) if isinstance(time, Real) else as_text(time)
@@ -182,7 +184,7 @@ def read_table(file: Document, required: str) -> list[Span]:
     find, spans = cells.Files(file.parent).find if isinstance(file, Path) else str, []
     for number, values in found:
         with reading(f"{file}, row {number}"):
-            if not values.get(required):
+            if plain(values.get(required, "")) in cells.ABSENT:
                 raise ValueError(f"it has no {required}. Fill that cell, or delete the row.")
             recording = find(values["audio"]) if values.get("audio") else None
             spans.append(_span(values, units)._replace(recording=recording))
