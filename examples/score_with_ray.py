@@ -1,6 +1,8 @@
 """Score a folder with Ray Data, on this machine or a cluster that shares it. Needs `pip install "ray[data]"`.
 
 python examples/score_with_ray.py FOLDER OUTPUT_FOLDER
+
+It is tested on one machine. As it starts, Ray itself asks cloud metadata services about the machine.
 """
 
 import sys
