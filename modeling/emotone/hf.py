@@ -62,7 +62,7 @@ class EmotionPipeline(AudioClassificationPipeline):
             model.accelerate()
 
     def _sanitize_parameters(self, **options: Any) -> Any:  # type: ignore[override]
-        if unknown := sorted(options.keys() - set(OPTIONS)):  # sample_rate= must not pass unheard
+        if unknown := sorted(options.keys() - set(OPTIONS)):  # sample_rate= must not be ignored
             raise EmotoneError(
                 f"The pipeline has no option {unknown[0]}. It takes batch_size, {', '.join(OPTIONS)}."
             )

@@ -9,7 +9,7 @@ mix:
   ambience: {share: 0.015}
   music: {share: 0.01, degraded: 1}
   generated: {share: 0.03, limit: 500}
-# Validation bursts clear the bar by more than this, and unfamiliar sounds often do not.
+# The voice threshold is raised to reject unfamiliar sounds. Validation bursts still pass it.
 calibration: {offsets: {no_voice: 2}}
 class_weights: false
 batch_size: 64

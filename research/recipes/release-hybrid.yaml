@@ -1,4 +1,4 @@
-# The bundled hybrid. Ordinary speech anchors `neutral`, and the degraded copies keep a poor microphone or a
+# The bundled hybrid. Ordinary speech teaches `neutral`, and the degraded copies keep a poor microphone or a
 # room from coming to mean an emotion.
 extends: hybrid
 model:
@@ -7,7 +7,7 @@ model:
 labels: [angry, disgust, fear, happy, neutral, sad]
 # Anger is the easiest class, and takes in loud talk and joy unless it is drawn less often.
 mix:
-  # Its listeners heard sadness in a quarter of its sad clips. The rest sound like ordinary talk.
+  # Its listeners voted sad for a quarter of its sad clips. The rest sound like ordinary talk.
   cremad: {share: 0.32, degraded: 0.5, weights: {angry: 0.5, sad: 0.22}}
   emodb: {share: 0.1, degraded: 2, weights: {angry: 0.3, sad: 1.5}}
   resd: {share: 0.07, degraded: 0.4, weights: {angry: 0.3, sad: 1.5}}

@@ -20,7 +20,7 @@ def robustness(
     ],
     output: Annotated[
         Path,
-        typer.Option(help="A folder for yardstick.json. Repeat the command to resume.", callback=with_home),
+        typer.Option(help="A folder for the results. Repeat the command to resume.", callback=with_home),
     ],
     limit: Annotated[
         int | None, typer.Option(min=4, help="Score at most this many clips of each set.")
@@ -34,7 +34,7 @@ def robustness(
     bfloat16: Annotated[bool, typer.Option("--bfloat16", help="Run a model on torch in bfloat16.")] = False,
 ) -> None:
     """Score a model on unseen corpora, ordinary speech, poor channels and sounds with no voice."""
-    with needs_extra("train", "emotone yardstick"):
+    with needs_extra("train", "The robustness benchmark"):
         from emotone.evaluation.classifier import Classifier
         from emotone.publishing.card_results import robustness_markdown
         from research.robustness.measuring import measure_robustness

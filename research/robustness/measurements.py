@@ -121,7 +121,7 @@ def alarming_time(bench: Bench) -> Figure:
     segments = bench.recording_segments("ami")
     seconds: pd.Series[float] = segments.groupby("label")["seconds"].sum()
     if not (voiced := float(seconds.drop(NO_VOICE, errors="ignore").sum())):
-        raise Missing("the model heard no voice in ami")
+        raise Missing("the model found no voice in ami")
     parts = {label: float(seconds.get(label, 0)) / voiced for label in ALARMING}
     return sum(parts.values()), parts | {"share of the time that is voiced": voiced / float(seconds.sum())}
 

@@ -144,6 +144,7 @@ def test_a_yardstick_is_shown_only_beside_the_weights_that_it_measured(run):
     (run / "yardstick.json").write_text(json.dumps(yardstick))
     card = model_card(run, "name")
     assert "50.1%" in card and "male 49.0%" in card and str(run) not in card
+    assert "UA on RAVDESS, EMOVO and URDU" in card and "strangers" not in card.lower()
     edit_json(run / "config.json", calibration_temperature=2.0)
     with pytest.raises(EmotoneError, match="measured on other weights"):
         model_card(run, "name")

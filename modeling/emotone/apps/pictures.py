@@ -164,7 +164,7 @@ def _timeline(axes: Axes, prediction: Prediction, colours: dict[str, str]) -> No
 
 
 def _kept(recognizer: Recognizer, clip: Waveform) -> NDArray[np.int_]:
-    """The numbers of the samples that the model hears."""
+    """The numbers of the samples that the model receives."""
     spans = [
         np.arange(piece.start, piece.end) for piece in voiced_pieces(clip, recognizer.scorer.sensitivity)
     ]
@@ -180,7 +180,7 @@ def _trimming(before: Axes, after: Axes, given: ModelInput) -> None:
         before.axvspan(times[run[0]], times[run[-1]], color=FAMILIAR["happy"], alpha=0.25, linewidth=0)
     after.plot(times[: len(kept)], clip[kept], color=INK, linewidth=0.4)
     before.set_title("Before trimming (shaded: what is kept)", loc="left")
-    after.set_title("After trimming: what the model hears", loc="left")
+    after.set_title("After trimming: what the model receives", loc="left")
     for axes in (before, after):
         axes.set(xlim=(start, start + len(clip) / SAMPLING_RATE), ylabel="amplitude")
 

@@ -134,7 +134,7 @@ def meld(corpus: Corpus, folder: Path, files: list[Path]) -> Iterator[Clip]:
 
 
 def listener_votes(folder: str | Path) -> dict[str, dict[str, float]]:
-    """What listeners heard in each clip of CREMA-D, from the sound alone: its id -> each label's share.
+    """Listeners' votes on each clip of CREMA-D, from the sound alone: its id -> each label's share.
 
     `folder` is a clone of CREMA-D.
     """

@@ -237,9 +237,9 @@ def describe(splits: Mapping[str, Dataset]) -> dict[str, dict[str, Any]]:
 
 def why_optimistic(train: Dataset, held_out: Dataset) -> str | None:
     """Why a score on `held_out` overstates how a model does on new voices, if it does."""
-    heard, scored = set(speakers(train)), set(speakers(held_out))
-    if None in heard | scored:
+    in_training, scored = set(speakers(train)), set(speakers(held_out))
+    if None in in_training | scored:
         return "not every clip names its speaker, so a voice may be in training too"
-    if shared := heard & scored:
+    if shared := in_training & scored:
         return f"{len(shared)} of its {len(scored)} speakers are in training too"
     return None

@@ -13,7 +13,7 @@ def phone_line(waveform: Waveform) -> Waveform:
     return mu_law(band_limit(waveform, *PHONE_BAND))
 
 
-# The yardstick's room: a talker two metres from the microphone. Do not train in it.
+# The robustness benchmark's room: a talker two metres from the microphone. Do not train in it.
 LIVING_ROOM = Room(
     size=(5.2, 4.1, 2.6), talker=(1.4, 1.7, 1.2), microphone=(3.3, 2.3, 0.9), decay_seconds=0.45
 )

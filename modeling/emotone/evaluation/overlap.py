@@ -67,12 +67,12 @@ class TrainingData:
         same_audio = pd.Series(column(table, "digest")).isin(clips["digest"]).to_numpy()
         in_corpus = pd.Series(column(table, "corpus")).isin(self.listed_corpora).to_numpy()
         held_out = listed_as(table, ("test",) if validation_counts else ("test", "validation"))
-        heard: Array = same_audio | (in_corpus & ~held_out)
+        trained_on: Array = same_audio | (in_corpus & ~held_out)
         unnamed = np.flatnonzero(~np.isin(column(table, "corpus"), list(CORPORA)))
         if self.listed_corpora and len(unnamed):
             splits = ("train", "validation") if validation_counts else ("train",)
-            heard[unnamed] |= are_known(take(table, unnamed), self.listed_corpora, splits)
-        return heard
+            trained_on[unnamed] |= are_known(take(table, unnamed), self.listed_corpora, splits)
+        return trained_on
 
     def why_optimistic(self, table: Dataset) -> str | None:
         """Whether other clips of the same voices may have trained the model."""

@@ -17,7 +17,7 @@ from emotone.results import Vector
 
 
 class Baseline(TypedDict):
-    """One speaker's ordinary voice, as one model hears it. It is plain data, which `json.dump` can store."""
+    """One speaker's ordinary voice, as one model scores it. It is plain data, which `json.dump` can store."""
 
     weights_sha256: str
     seconds: float
@@ -85,7 +85,7 @@ class Judge:
         return np.append(emotions / emotions.sum() * (1 - probabilities[-1]), probabilities[-1])
 
     def after(self, probabilities: Vector, seconds: float) -> "Judge":
-        """The judge once it has heard that much more of the voice, with these uncorrected scores."""
+        """The judge after that much more of the voice, with these uncorrected scores."""
         if not self.learns or NEUTRAL not in self.emotions:
             return self
         row = np.append(log_odds(probabilities, self.emotions.index(NEUTRAL)), seconds)

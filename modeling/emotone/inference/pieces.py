@@ -205,7 +205,7 @@ class PieceSelection:
 def voiced_audio(waveform: Waveform, sensitivity: float = 0) -> Waveform:
     """What a model is handed of a 16 kHz clip: its voice, without long pauses. It is empty if there is none.
 
-    `sensitivity` is the `voice_sensitivity` of the model's config. Of a voice longer than 15 s, a model hears
+    `sensitivity` is the `voice_sensitivity` of the model's config. Of a voice longer than 15 s, a model gets
     that much at once and the rest in pieces.
     """
     parts = [piece.samples for piece in voiced_pieces(waveform, sensitivity) if piece.samples is not None]

@@ -54,7 +54,7 @@ class Timeline:
         return [replace(segment, final=False) for segment in copy(self).advance(pieces, last=True)[0]]
 
     def foresee(self, pieces: Sequence[Piece], scores: Sequence[Scores]) -> None:
-        """Keep the model's scores of pieces that may come, so that it need not hear them twice."""
+        """Keep the model's scores of pieces that may come, so that it need not score them twice."""
         self._foreseen = list(zip(pieces, scores, strict=True))
 
     def _score(self, pieces: Sequence[Piece]) -> list[Scores]:

@@ -17,7 +17,7 @@ from emotone.results import Segment, Vector
 
 
 class Window:
-    """The first 15 s of a recording's voice, which the model hears as one clip."""
+    """The first 15 s of a recording's voice, which the model scores as one clip."""
 
     def __init__(self) -> None:
         self.parts: list[Waveform] = []

@@ -39,8 +39,8 @@ def spectra(samples: Waveform) -> Waveform:
 
 
 def powers(magnitudes: Waveform) -> Waveform:
-    heard = magnitudes[:, LOWEST_BIN:]
-    return np.asarray(np.einsum("fb,fb->f", heard, heard))
+    upper_bins = magnitudes[:, LOWEST_BIN:]
+    return np.asarray(np.einsum("fb,fb->f", upper_bins, upper_bins))
 
 
 class Finder:

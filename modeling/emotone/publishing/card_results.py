@@ -125,8 +125,7 @@ def _rows(robustness: dict[str, Any]) -> dict[str, Any]:
 
 def _robustness_blocks(robustness: dict[str, Any], name: str) -> list[str]:
     about = "From emotone's robustness benchmark."
-    if four := robustness["rows"].get("strangers_ua"):
-        about += " Strangers are the speakers of RAVDESS, EMOVO and URDU." * ("strangers" in four["title"])
+    if "strangers_ua" in robustness["rows"]:
         about += " The four classes are angry, happy, neutral and sad, so chance is 25%."
     table = robustness_markdown(robustness | {"model": name, "rows": _rows(robustness)})
     return ["### Outside its training data", about, table.strip()]
@@ -235,14 +234,14 @@ def shown(value: float, unit: str) -> str:
 
 
 def robustness_markdown(result: dict[str, Any]) -> str:
-    """The table of a yardstick.json."""
+    """The table of the robustness benchmark's results."""
     rows = []
     for row in result["rows"].values():
         unit = row["unit"]
         suffix = f" {unit}" if unit in ("points", "an hour") else ""
         rows.append(
             [
-                row["title"],
+                row["title"].replace("strangers", "RAVDESS, EMOVO and URDU"),  # as older files call them
                 "not measured" if row["value"] is None else shown(row["value"], unit) + suffix,
                 row.get("missing")
                 or ", ".join(f"{name} {shown(part, unit)}" for name, part in row["parts"].items()),

@@ -22,7 +22,7 @@ def known(corpora: Sequence[str]) -> list[Corpus]:
 
 
 def credit_blocks(corpora: Sequence[str], unlabelled: Sequence[str] = ()) -> list[str]:
-    """`unlabelled` names those that a model heard without their labels."""
+    """`unlabelled` names those that a model was trained on without their labels."""
     lines = [_credit(corpus, corpus.name not in unlabelled) for corpus in known(corpora)]
     lines += [
         f"- {OTHER_SOURCES.get(name) or f'The corpus {escaped(name)}, under its own terms.'}"

@@ -1,4 +1,4 @@
-"""Learning from a teacher, which hears the same excerpts through its own cached features.
+"""Learning from a teacher, which gets the same excerpts through its own cached features.
 
 Its targets are model-labelled.
 """
@@ -27,8 +27,8 @@ MEANS_SHARE = 1 / 6
 
 def check_teacher_unseen(teacher: str, splits: Mapping[str, Dataset]) -> None:
     if "test" in splits:
-        heard = TrainingData.of(locate(teacher)).contains(splits["test"], validation_counts=False)
-        if leaked := int(heard.sum()):
+        trained_on = TrainingData.of(locate(teacher)).contains(splits["test"], validation_counts=False)
+        if leaked := int(trained_on.sum()):
             raise EmotoneError(
                 f"The teacher {teacher} was trained on {leaked} of these test clips. "
                 "Train it on the same splits."
@@ -52,25 +52,24 @@ class Imitation(nn.Module):
 
 
 class Teacher:
-    def __init__(self, settings: Distillation, student: Any, heard: FeatureCache) -> None:
-        """`heard` is the student's cache."""
+    def __init__(self, settings: Distillation, student: Any, student_cache: FeatureCache) -> None:
         model, extractor = load_model(settings.teacher)
         if lacking := sorted(set(student.config.emotions) - set(model.config.emotions)):
             raise EmotoneError(
                 f"The teacher {settings.teacher} does not know {', '.join(lacking)}. "
                 "Leave them out of `labels`."
             )
-        self.settings, self.model, self.student = settings, model.to(heard.device), student
+        self.settings, self.model, self.student = settings, model.to(student_cache.device), student
         self.columns = [model.config.labels.index(emotion) for emotion in student.config.emotions]
-        self.cache = FeatureCache(self.model, extractor, heard.bfloat16, heard.sensitivity)
+        self.cache = FeatureCache(self.model, extractor, student_cache.bfloat16, student_cache.sensitivity)
         self.imitated = list(self.cache.parts.values())[-1].part  # a hybrid's acoustic stream
         if settings.frames:
-            if student.frame_width is None or self.cache.preprocessing != heard.preprocessing:
+            if student.frame_width is None or self.cache.preprocessing != student_cache.preprocessing:
                 raise EmotoneError(
                     "distillation.frames needs a SETEAB or a compact model as the student, and a teacher "
                     "that trims audio as the student does. Set it to 0."
                 )
-            student.imitation = Imitation(student.frame_width, self.imitated.width).to(heard.device)
+            student.imitation = Imitation(student.frame_width, self.imitated.width).to(student_cache.device)
 
     def dismiss(self) -> None:
         if self.settings.frames:

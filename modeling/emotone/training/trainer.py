@@ -73,7 +73,7 @@ class EmotionTrainer(Trainer):
         self.bfloat16 = args.bf16 or uses_bfloat16(self.recipe.precision, args.device)
         was_training = model.training
         if train_dataset is not None:
-            # A few clips may not show all that a base model can hear.
+            # A few clips may not show all that a base model can detect.
             inherited = model.config.voice_sensitivity if self.recipe.base else 0.0
             model.config.voice_sensitivity = max(inherited, self._sensitivity(train_dataset))
         sensitivity = model.config.voice_sensitivity if self.recipe.find_voice else None
@@ -181,7 +181,7 @@ class EmotionTrainer(Trainer):
         return 0
 
     def augmented(self, inputs: dict[str, Any], training: bool) -> dict[str, Any]:
-        """The batch as the model hears it. With a log-Mel, `origins` says where each frame came from."""
+        """The batch as the model gets it. With a log-Mel, `origins` says where each frame came from."""
         features, lengths, origins = dict(inputs["features"]), dict(inputs["lengths"]), None
         if training and self.augmenter:
             features[LOG_MEL], lengths[LOG_MEL], origins = self.augmenter(features[LOG_MEL], lengths[LOG_MEL])

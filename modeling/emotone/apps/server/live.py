@@ -87,13 +87,13 @@ class Caller:
 
     async def _listen(self) -> int:
         """Score what comes until there is a reason to close, and give its code."""
-        heard, patience = time.monotonic(), self._streams.limits.idle_stream_seconds
+        last_message, patience = time.monotonic(), self._streams.limits.idle_stream_seconds
         while time.monotonic() < self._streams.stops_at:
             try:
                 async with asyncio.timeout(min(PARTING_SECONDS, patience)):
                     message = await self._socket.receive()
             except TimeoutError:
-                if time.monotonic() - heard < patience:
+                if time.monotonic() - last_message < patience:
                     continue
                 raise EmotoneError(
                     f"No audio came for {patience:g} s. Connect again when there is."
@@ -109,7 +109,7 @@ class Caller:
                 return status.WS_1000_NORMAL_CLOSURE
             if self._messages > MOST_MESSAGES_TO_AN_UPDATE:
                 raise EmotoneError("The messages are too short. Send 20 ms of audio or more in each.")
-            heard = time.monotonic()
+            last_message = time.monotonic()
         return status.WS_1012_SERVICE_RESTART
 
     def _obey(self, text: str) -> bool:
