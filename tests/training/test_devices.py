@@ -7,7 +7,7 @@ import torch
 from transformers import TrainingArguments
 
 from emotone.models import FAMILIES
-from emotone.training import EmotionTrainer, Recipe, add_lora
+from emotone.training import EmotionTrainer, Recipe, add_lora, run
 from emotone.training.augmentation import Augmenter
 from emotone.training.clips import collate
 from emotone.training.recipe import Augmentation
@@ -67,9 +67,13 @@ def test_a_step_makes_no_tensor_on_the_default_device(splits, tmp_path, name):
 
 
 @pytest.mark.parametrize(("name", "kept"), [("seteab", ["8192", "8192"]), ("hybrid", ["1024", "64"])])
-def test_backbones_do_not_keep_the_kernels_of_every_length(tmp_path, monkeypatch, name, kept):
+def test_backbones_do_not_keep_the_kernels_of_every_length(splits, tmp_path, monkeypatch, name, kept):
     settings = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
     for setting in settings:
         monkeypatch.delenv(setting, raising=False)
-    trainer_of(name, tmp_path)
-    assert [os.environ[setting] for setting in settings] == kept
+    model = trainer_of(name, tmp_path).model
+    monkeypatch.setattr(run, "build_model", lambda *_: (model, None))
+    monkeypatch.setattr(run, "_fit", lambda *_: seen.extend(os.environ[setting] for setting in settings))
+    seen = []
+    run.train(Recipe(), splits, tmp_path / "out")
+    assert seen == kept and not os.environ.keys() & set(settings)
