@@ -96,6 +96,14 @@ def test_a_lower_loss_does_not_excuse_a_lower_accuracy():
     assert evidence({START: 0.1 * TARGETS, HEADS[0]: sure_but_thrice_wrong}).winner() == START
 
 
+def test_a_winner_that_owes_its_lead_to_one_fold_is_not_delivered():
+    folds, wrong = (SPEAKERS % 3)[:, None], np.roll(TARGETS, 1, axis=1)
+    start = np.where((folds == 0) | (SPEAKERS[:, None] == 4), wrong, TARGETS)
+    lucky = evidence({START: start, HEADS[0]: np.where(np.isin(SPEAKERS, (1, 4))[:, None], wrong, TARGETS)})
+    assert (lucky.winner(), lucky.delivered()) == (HEADS[0], START)
+    assert evidence({START: start, HEADS[0]: 2 * TARGETS}).delivered() == HEADS[0]
+
+
 def test_the_luckiest_of_many_guessers_is_not_reported_as_a_gain():
     lucky, reported = [], []
     for seed in range(8):

@@ -114,7 +114,7 @@ def _hold_contest(
         contest = Contest(recipe, splits, emotions, folder)
         evidence = contest.cross_validate()
         # Processes may differ in their last bits, and must agree on whether to train once more.
-        (winner,) = broadcast_object_list([evidence.winner()])
+        (winner,) = broadcast_object_list([evidence.delivered()])
         model, epochs = contest.deliver(winner, evidence)
     if args.should_save:
         write_json(folder.path / ADAPTATION, _cross_validated_report(contest, evidence, winner))
@@ -146,7 +146,8 @@ def _cross_validated_report(contest: Contest, evidence: Evidence, winner: Candid
     )
     kept = winner == START
     after = scored(evidence.logits[START] if kept else evidence.nested_logits())
-    rejected = scored(evidence.without(START).nested_logits()) if kept else None
+    rivals = evidence.without(START) if evidence.winner() == START else evidence
+    rejected = scored(rivals.nested_logits()) if kept else None
     candidates = {candidate.name: evidence.ua(candidate) for candidate in evidence.logits}
     report = before_and_after(after, before, CROSS_VALIDATION, caveats, rejected)
     return report | {"winner": winner.name, "candidates": candidates}

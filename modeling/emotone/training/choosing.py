@@ -73,6 +73,13 @@ class Evidence(NamedTuple):
                 best = candidate
         return best
 
+    def delivered(self) -> Candidate:
+        """The winner, unless choosing in this way does no better than the starting model on new speakers."""
+        if START not in self.logits:
+            return self.winner()
+        nested = score(self.targets.argmax(1), softmax(self.nested_logits(), 1))["ua"]
+        return self.winner() if nested > self.ua(START) else START
+
     def nested_logits(self) -> Array:
         """Each fold's come from the winner on the other folds, so no clip's score picks its own model."""
         logits = np.empty(self.targets.shape)
