@@ -1,51 +1,53 @@
-# The default model, taught by the bundled hybrid. It is sized for `python -m research.distil` on a GPU.
+# The default model, taught by the bundled hybrid. It has the hybrid's clips and degraded copies, so the
+# teacher's features are already cached.
 extends: compact
 labels: [angry, disgust, fear, happy, neutral, sad]
 mix:
-  cremad: {share: 0.25, weights: {sad: 0.5}}
-  emodb: {share: 0.06}
-  resd: {share: 0.12}
-  ysed: {share: 0.08}
-  banglaser: {share: 0.1}
-  javanese: {share: 0.05}
-  indowave: {share: 0.02}
-  commonvoice: {share: 0.16, limit: 3500}
-  speechocean: {share: 0.04, limit: 1000}
-  sarawak: {share: 0.045}
-  breton-chess: {share: 0.012}
-  emogator: {share: 0.025, limit: 1500, labelled: false}
-  noise: {share: 0.015}
-  sounds: {share: 0.02}
-  ambience: {share: 0.005}
-  music: {share: 0.005}
-  generated: {share: 0.02, limit: 600}
-anchor: {corpus: "commonvoice,speechocean,sarawak,breton-chess", certainty: 0.6, called_neutral: 0.9}
+  cremad: {share: 0.32, degraded: 0.5, weights: {angry: 0.5, sad: 0.22}}
+  emodb: {share: 0.1, degraded: 2, weights: {angry: 0.3, sad: 1.5}}
+  resd: {share: 0.07, degraded: 0.4, weights: {angry: 0.3, sad: 1.5}}
+  ysed: {share: 0.07, degraded: 0.8, weights: {angry: 0.3, sad: 1.5}}
+  banglaser: {share: 0.08, degraded: 0.8, weights: {angry: 0.3, sad: 1.5}}
+  javanese: {share: 0.06, limit: 800, degraded: 0.7, weights: {angry: 0.3, sad: 1.5}}
+  indowave: {share: 0.02, degraded: 0.5}
+  commonvoice: {share: 0.17, limit: 1500, degraded: 0.5}
+  speechocean: {share: 0.05, limit: 500, degraded: 0.4}
+  sarawak: {share: 0.08, degraded: 2}
+  breton-chess: {share: 0.02, degraded: 2}
+  emogator: {share: 0.02, limit: 700, labelled: false}
+  noise: {share: 0.02}
+  sounds: {share: 0.025, degraded: 0.5}
+  ambience: {share: 0.01}
+  music: {share: 0.01, degraded: 1}
+  generated: {share: 0.03, limit: 300}
+anchor: {corpus: "commonvoice,speechocean,sarawak,breton-chess", certainty: 0.6, called_neutral: 0.92}
 calibration: {offsets: {no_voice: 1}}
-distillation: {teacher: hybrid, scores: 0.8, frames: 1, temperature: 0.7}
+distillation: {teacher: hybrid, scores: 0.85, frames: 1, temperature: 0.7}
 model: {dropout: 0}
 class_weights: false
 label_smoothing: 0.05
 optimizer: muon
-steps: 12000
-batch_size: 320
-backbone_rate_factor: 0.8
-weight_decay: 0.06
-warmup: 0.02
-max_seconds: 4.5
+batch_size: 64
+backbone_rate_factor: 0.7
+weight_decay: 0.05
+warmup: 0.04
+clips_per_epoch: 19200
+epochs: 20
+max_seconds: 3.5
 save_float16: true
 augmentation:
-  crop: 0.5
-  speed: 0.75
+  crop: 0.6
+  shift: 1
+  tempo: 0.6
   pitch: 0.4
-  vocal_tract: 0.5
+  vocal_tract: 0.1
+  masks: 0.15
   silence: 0.15
-  room: 0.3
-  noise: 0.35
-  compression: 0.25
+  room: 0.15
+  noise: 0.3
   band_limit: 0.15
-  codec: 0.1
-  tempo: 0
-  masks: 0
+  codec: 0.25
+  compression: 0.3
 find_voice: false
 score_validation: false
 score_test: false

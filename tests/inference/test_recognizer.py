@@ -137,6 +137,25 @@ def test_the_bundled_hybrid_in_int8_does_too(sample_data):
     assert 0 < np.abs(exact - rounded).max(axis=1).mean() < 0.03
 
 
+def test_a_batch_that_runs_out_of_memory_is_halved(hybrid):
+    recognizer, clips = Recognizer(hybrid), [SPEECH[: 30_000 + 100 * number] for number in range(5)]
+    expected, sizes = recognizer.predict(clips, RATE), []
+
+    def with_room_for(most):
+        def refuse(_, __, batch):
+            sizes.append(len(batch["input_values"]))
+            if sizes[-1] > most:
+                raise torch.OutOfMemoryError
+
+        return recognizer.scorer.engine.model.register_forward_pre_hook(refuse, with_kwargs=True)
+
+    with with_room_for(2):
+        assert [each.scores for each in recognizer.predict(clips, RATE)] == list(map(close, expected))
+    assert sizes == [5, 2, 3, 1, 2]
+    with with_room_for(0), pytest.raises(EmotoneError, match="no memory left for one clip"):
+        recognizer.predict(clips, RATE)
+
+
 def test_an_exported_file_is_a_model(seteab, tmp_path):
     graph, whole = Recognizer(shutil.copy(seteab / "model.onnx", tmp_path / "mine.onnx")), Recognizer(seteab)
     assert pickle.loads(pickle.dumps(graph)).predict(SPEECH_FILE) == whole.predict(SPEECH_FILE)
