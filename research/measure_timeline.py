@@ -67,7 +67,7 @@ def measure(
                 checks.append((silent, np.arange(position, position + length, FRAME), NO_VOICE))
                 parts.append(noise(rng, length, level, slope))
                 position += length
-        segments = recognizer.predict(np.concatenate(parts), SAMPLING_RATE).segments
+        segments = recognizer.predict(np.concatenate(parts), SAMPLING_RATE, baseline=False).segments
         for agreements, positions, label in checks:
             agreements.extend(labels_at(segments, positions / SAMPLING_RATE) == label)
         emotional += sum(segment.label != NO_VOICE for segment in segments)

@@ -164,10 +164,10 @@ class Bench:
         return self._segments(f"{corpus}-call-timelines", sample, map(conditions.phone_line, calls(sample)))
 
     def _segments(self, name: str, table: Dataset, recordings: Iterable[Waveform]) -> pd.DataFrame:
-        """The `label` and the `seconds` of each segment."""
+        """The `label` and the `seconds` of each segment. `measure_baseline` shows what a baseline changes."""
 
         def compute() -> pd.DataFrame:
-            timelines = self.classifier.predict(recordings, timeline=True)
+            timelines = self.classifier.predict(recordings, timeline=True, baseline=False)
             segments = [segment for prediction in timelines for segment in prediction.segments]
             rows = [(self.names.get(each.label, each.label), each.end - each.start) for each in segments]
             return pd.DataFrame(rows, columns=["label", "seconds"])

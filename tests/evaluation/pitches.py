@@ -40,7 +40,7 @@ class PitchReader(Classifier):
         self.labels = list(dict.fromkeys([*pitches, "no_voice"]))
         self.clips_heard, self.int8, self.bfloat16 = 0, False, False
 
-    def predict(self, clips, timeline=False):
+    def predict(self, clips, timeline=False, baseline=None):
         for clip in clips:
             self.clips_heard += 1
             hertz = np.abs(np.fft.rfft(clip)).argmax() * 16000 / len(clip)

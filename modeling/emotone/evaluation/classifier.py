@@ -25,6 +25,7 @@ from emotone.errors import notify
 from emotone.evaluation.scored_clips import PREDICTED
 from emotone.files import atomic
 from emotone.inference import Recognizer
+from emotone.inference.baseline import Baselines
 from emotone.inference.foreign_engine import check_foreign_precision, foreign_outputs
 from emotone.inference.predicting import unwrap
 from emotone.labels import NO_VOICE
@@ -69,8 +70,10 @@ class Classifier:
             notify(f"--{precision} changes nothing for {self.name} on this machine.")
         return used
 
-    def predict(self, clips: Iterable[Waveform], timeline: bool = False) -> Iterator[Prediction]:
-        outcomes = self.recognizer.predict_each(clips, SAMPLING_RATE, timeline=timeline)
+    def predict(
+        self, clips: Iterable[Waveform], timeline: bool = False, baseline: Baselines = None
+    ) -> Iterator[Prediction]:
+        outcomes = self.recognizer.predict_each(clips, SAMPLING_RATE, timeline=timeline, baseline=baseline)
         return (unwrap(outcome)[0] for outcome in outcomes)
 
     def score(self, clips: Iterable[Waveform], count: int) -> pd.DataFrame:
