@@ -126,6 +126,7 @@ def test_datasets_on_a_stand_in_hub(tmp_path):
         hub.repositories["team/many"] = Repository(True, files)
         settings = {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HOME": str(tmp_path / "home")}
         settings |= {"HF_HUB_DISABLE_XET": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "no_proxy": "127.0.0.1"}
+        settings |= {"HF_HUB_ETAG_TIMEOUT": "10"}
         command = [sys.executable, "-c", LOAD_FROM_HUB, "team/tables", "team/files", "team/absent"]
         command += ["team/many:de", "team/many:en", "team/many:shared", "team/many"]
         done = subprocess.run(
