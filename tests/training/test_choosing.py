@@ -80,7 +80,7 @@ def test_each_bundled_speech_model_has_ordinary_speech_that_it_calls_neutral(nam
 
 
 def evidence(logits):
-    return Evidence(logits, TARGETS, SPEAKERS, SPEAKERS % 3)
+    return Evidence(logits, TRUTH, TARGETS, SPEAKERS, SPEAKERS % 3)
 
 
 def test_the_more_cautious_of_two_equals_wins_and_a_clearly_better_one_beats_it():
@@ -94,6 +94,13 @@ def test_a_lower_loss_does_not_excuse_a_lower_accuracy():
     sure_but_thrice_wrong = 3 * TARGETS
     sure_but_thrice_wrong[:3] = np.roll(TARGETS[:3], 1, axis=1)
     assert evidence({START: 0.1 * TARGETS, HEADS[0]: sure_but_thrice_wrong}).winner() == START
+
+
+def test_candidates_are_held_to_the_labels_that_the_report_scores_where_votes_tie():
+    tied = 0.5 * (TARGETS + np.eye(3)[0])  # the alphabet would give every tie to angry
+    right, always_angry = 0.1 * TARGETS, 4 * tied + np.eye(3)[0] / 10
+    voted = evidence({START: right, HEADS[0]: always_angry})._replace(targets=tied)
+    assert (voted.ua(START), voted.delivered()) == (1, START)
 
 
 def test_a_winner_that_owes_its_lead_to_one_fold_is_not_delivered():

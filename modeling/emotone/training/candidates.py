@@ -54,10 +54,10 @@ class Contest:
         self.speakers = widest_groups(self.table)
 
         # Clips of `no_voice`, and those that the mix leaves unlabelled, have no emotion to fit or to score.
-        labels = np.r_[
+        self.labels = np.r_[
             self.tuner.training_clips.targets[: len(self.train)], self.clips.targets[len(self.train) :]
         ]
-        hard = labels[:, None] == np.arange(len(emotions))
+        hard = self.labels[:, None] == np.arange(len(emotions))
         self.scored = hard.any(1)
         self.targets = np.asarray(self.clips.judged.get("votes", hard), np.float64)
 
@@ -77,7 +77,7 @@ class Contest:
             numbers[held_out] = number
             for candidate, head, embeddings in self._fit(self.candidates, rows, str(number)):
                 logits[candidate][held_out] = head.logits(embeddings[held_out])
-        return Evidence(logits, self.targets, self.speakers, numbers).where(self.scored)
+        return Evidence(logits, self.labels, self.targets, self.speakers, numbers).where(self.scored)
 
     def deliver(self, winner: Candidate, evidence: Evidence) -> tuple[Any, list[dict[str, float]]]:
         """The winner, fitted to all the training clips and calibrated, and the epochs that it took."""

@@ -40,19 +40,20 @@ class Evidence(NamedTuple):
     """Each field has a row for each clip. The candidates come in order of caution."""
 
     logits: dict[Candidate, Array]
+    labels: Array  # what UA is scored by; `targets` may be votes that tie, or that a given label overrules
     targets: Array
     speakers: Array
     folds: Array
 
     def where(self, rows: Array) -> "Evidence":
         logits = {candidate: each[rows] for candidate, each in self.logits.items()}
-        return Evidence(logits, self.targets[rows], self.speakers[rows], self.folds[rows])
+        return Evidence(logits, self.labels[rows], self.targets[rows], self.speakers[rows], self.folds[rows])
 
     def without(self, unwanted: Candidate) -> "Evidence":
         return self._replace(logits={each: x for each, x in self.logits.items() if each != unwanted})
 
     def ua(self, candidate: Candidate) -> float:
-        return score(self.targets.argmax(1), softmax(self.logits[candidate], 1))["ua"]
+        return score(self.labels, softmax(self.logits[candidate], 1))["ua"]
 
     def winner(self) -> Candidate:
         """By the cross-entropy, which a few clips measure better than they do accuracy.
@@ -77,7 +78,7 @@ class Evidence(NamedTuple):
         """The winner, unless choosing in this way does no better than the starting model on new speakers."""
         if START not in self.logits:
             return self.winner()
-        nested = score(self.targets.argmax(1), softmax(self.nested_logits(), 1))["ua"]
+        nested = score(self.labels, softmax(self.nested_logits(), 1))["ua"]
         return self.winner() if nested > self.ua(START) else START
 
     def nested_logits(self) -> Array:
