@@ -11,6 +11,7 @@ with needs_extra("train", "Reading labelled data"):
     from emotone.corpora.splits import describe, make_splits, why_optimistic, with_validation
     from emotone.corpora.surveying import survey, waveforms
     from emotone.corpora.table import column, combine, combine_splits, label_names, restrict_labels, take
+    from emotone.labels import burst_groups
 
 __all__ = [
     "CORPORA",
@@ -19,6 +20,7 @@ __all__ = [
     "Corpus",
     "DataSource",
     "Fold",
+    "burst_groups",
     "column",
     "combine",
     "combine_splits",
