@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reas
 PIPELINE = """
 import json, sys, emotone.hf, transformers
 assert sys.prefix in emotone.__file__
-classify = transformers.pipeline("audio-classification", model=emotone.checkpoint_path("seteab-r4"))
+classify = transformers.pipeline("audio-classification", model=emotone.checkpoint_path("compact"))
 print(json.dumps({row["label"]: row["score"] for row in classify(sys.argv[1], top_k=99)}))
 """
 

@@ -1,7 +1,7 @@
 import json
 import shutil
 
-import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -133,7 +133,7 @@ def test_conditions_rescore_one_sample_and_are_paired_with_its_clean_answers(roo
     result = measure_robustness(reader(tmp_path / "model"), tmp_path / "root", tmp_path / "out", limit=8)
     rows = result["rows"]
     assert (result["clips"]["ravdess"], result["clips"]["speechocean"]) == (8, 1)
-    assert len(np.load(tmp_path / "out/answers/ravdess-phone.npz")["probabilities"]) == 4
+    assert len(pd.read_parquet(next((tmp_path / "out/answers").glob("ravdess-phone-*")))) == 4
     # Four clips cannot score what the eight do, so an unpaired comparison would find a loss.
     assert rows["strangers_ua"]["parts"]["ravdess"] == 0.625
     assert rows["lost_phone"]["value"] == rows["changed_shifted"]["value"] == 0
