@@ -297,3 +297,45 @@ def test_a_pipe_of_raw_telephone_samples(model, encoding, subtype):
     row = json.loads(subprocess.run(command, input=raw.getvalue(), capture_output=True, check=True).stdout)
     assert row["duration"] == 10
     assert row["scores"] == pytest.approx(Recognizer(model).predict(wav.getvalue()).scores, abs=1e-4)
+
+
+CUE = "{}\n00:00:0{},000 --> 00:00:0{},000\n{}\n\n".format
+SHORT_GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n5\n<exists>\n1\n"IntervalTier"\n"A"\n'
+AS_SAVED = {
+    "wordless.srt": (
+        CUE(1, 0, 1, "") + CUE(2, 1, 2, "a") + CUE(3, 2, 3, ""),
+        [(0, 1, None), (1, 2, "a"), (2, 3, None)],
+    ),
+    "quotation.tsv": (
+        'start\tend\ttext\n0\t1000\t"Go away\n1000\t2000\tnow."\n2000\t3000\t"No," I said.\n',
+        [(0, 1, '"Go away'), (1, 2, 'now."'), (2, 3, '"No," I said.')],
+    ),
+    "slipped.json": (
+        json.dumps({"segments": [{"start": 2.02, "end": 2.0}, {"start": 7.001, "end": 7.002}]}),
+        [(2.02, 2.02, None), (7.001, 7.002, None)],
+    ),
+    "brief.rttm": ("SPEAKER call <NA> 1.001 0.001 <NA> <NA> A <NA> <NA>\n", [(1.001, 1.002, None)]),
+    "unended.TextGrid": (SHORT_GRID + '0\n5\n2\n0\n2\n"a"\n2\n5\n"b"', [(0, 2, "a"), (2, 5, "b")]),
+}
+
+
+@pytest.mark.parametrize("name", AS_SAVED)
+def test_an_odd_line_neither_spoils_a_transcript_nor_is_lost(predict, name):
+    content, expected = AS_SAVED[name]
+    Path(name).write_text(content)
+    (row,) = rows(predict("call.wav", "--spans", name, "--format", "jsonl"))
+    assert [(each["start"], each["end"], each.get("text")) for each in row["segments"]] == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "cure"),
+    [
+        ("{name}.json", "all go to one file"),
+        ("{name}.csv", "all go to one file"),
+        ("{name}.srt", "Rename one"),
+    ],
+)
+def test_a_file_for_each_name_is_refused_where_it_cannot_be_given(predict, output, cure):
+    Path("call.flac").touch()
+    with pytest.raises(EmotoneError, match=cure):
+        predict("call.wav", "call.flac", "--output", output)

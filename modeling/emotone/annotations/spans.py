@@ -19,6 +19,8 @@ MOST_SPANS = 2**20
 SPEAKER_PREFIX = re.compile(r"\[(SPEAKER_\w+|[^\]\n]{1,60}(?=\]:))\]:? *")  # as WhisperX writes it
 ALIGNED_TIERS = re.compile(r"(.* - )?(words?|phones?)", re.IGNORECASE)
 AUDACITY_LABEL = re.compile(r"(\d+[.,]?\d*)\t(\d+[.,]?\d*)(?:\t(.*))?")
+WHISPER_LINE = re.compile(r"(\d{1,10})\t(\d{1,10})(?:\t([^\t]*))?")
+LARGEST_SLIP = 0.5  # seconds by which a recogniser's alignment may put a line's end before its start
 
 
 class Span(NamedTuple):
@@ -69,10 +71,10 @@ def _checked(item: Any) -> Span:
         fields |= zip(("start", "end"), times, strict=False)
     if plain(as_text(fields.get("start"))) in cells.ABSENT or "end" not in fields:
         raise ValueError("it has no start and end. Give (start, end) in seconds, or a dictionary with those.")
-    start, end = (
-        repr(round(float(time), 6)) if isinstance(time, Real) else as_text(time)
-        for time in (fields["start"], fields["end"])
-    )
+    edges = fields["start"], fields["end"]
+    if all(isinstance(time, Real) for time in edges) and 0 < edges[0] - edges[1] < LARGEST_SLIP:
+        edges = edges[0], edges[0]
+    start, end = (repr(round(float(time), 6)) if isinstance(time, Real) else as_text(time) for time in edges)
     values = {role: as_text(fields.get(role)) for role in ("speaker", "text", "channel")}
     recording = str(name) if (name := fields.get("recording")) else None
     return _span(values | {"start": start, "end": end}, {})._replace(recording=recording)
@@ -113,7 +115,8 @@ def _rttm(file: Document) -> Iterator[Span]:
         with reading(f"{file}, line {number}"):
             # A recording's name may hold spaces, so the times are found by the channel before them.
             times = re.fullmatch(
-                r"(.+?) \w+ ([-\d.,e]+) ([-\d.,e]+) <NA> <NA> (.+?)(?: <NA>| [\d.]+){0,2}", " ".join(fields)
+                r"(.+?) (?:\w+|<NA>) ([-\d.,e]+) ([-\d.,e]+) <NA> <NA> (.+?)(?: <NA>| [\d.]+){0,2}",
+                " ".join(fields),
             )
             if kind != "SPEAKER" or not times:
                 raise ValueError(
@@ -128,6 +131,8 @@ def _subtitles(file: Document) -> list[Span]:
     import webvtt
 
     text, form = read_text(file), file.suffix.lower()[1:]
+    if form == "srt":  # Whisper writes subtitles without words, which the parser takes for damaged
+        text = "\n".join(f"{line}\n<i></i>" if "-->" in line else line for line in text.split("\n"))
     try:
         captions = webvtt.from_string(text, format=form) if text.strip() else webvtt.WebVTT()
     except webvtt.WebVTTError as error:
@@ -150,7 +155,7 @@ def _textgrid(file: Document) -> list[Span]:
     """Each interval with text is a span, and its tier is its speaker. Tiers of words and phones come last."""
     from praatio.utilities.textgrid_io import parseTextgridStr
 
-    text = read_text(file)
+    text = read_text(file) + "\n"  # or the parser drops a short file's last interval
     try:
         tiers = [tier for tier in parseTextgridStr(text, False)["tiers"] if tier["class"] == "IntervalTier"]
     except Exception as error:  # its parser fails in whatever way the text leads it to
@@ -172,6 +177,19 @@ def _labels_or_table(file: Document) -> Iterable[Span]:
         return read_table(file, "start")
     with naming(file):
         return as_spans((label[1], label[2], None, label[3]) for label in labels if label)
+
+
+def _whisper_or_table(file: Document) -> list[Span]:
+    """Whisper's TSV escapes nothing, so a line that opens a quotation would swallow those after it."""
+    header, *lines = read_text(file).rstrip("\n").split("\n")
+    if header == "start\tend\ttext" and all(found := [WHISPER_LINE.fullmatch(line) for line in lines]):
+        rows = [dict(zip(("start", "end", "text"), line.groups(""), strict=True)) for line in found if line]
+        if _are_milliseconds(rows):
+            with naming(file):
+                return as_spans(
+                    (int(row["start"]) / 1000, int(row["end"]) / 1000, None, row["text"]) for row in rows
+                )
+    return read_table(file, "start")
 
 
 def read_table(file: Document, required: str) -> list[Span]:
@@ -206,5 +224,6 @@ READERS: dict[str, Callable[[Document], Iterable[Span]]] = {
     ".vtt": _subtitles,
     ".srt": _subtitles,
     **dict.fromkeys(SUFFIXES, lambda file: read_table(file, "start")),
+    ".tsv": _whisper_or_table,
     **dict.fromkeys(TEXT_SUFFIXES, _labels_or_table),
 }

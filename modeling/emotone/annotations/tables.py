@@ -95,7 +95,7 @@ def read_times(
         raise ValueError(
             f"the span from {start or 0:g} to {end:g} s ends before it starts. Correct the times."
         )
-    if end is not None and 0 < end - (start or 0) < MIN_SPAN_SECONDS:
+    if end is not None and 0 < round(end - (start or 0), 9) < MIN_SPAN_SECONDS:
         raise ValueError(
             f"the span from {start or 0:g} to {end:g} s is too short to hear. If these are days, as pandas "
             "writes a duration in xlsx, write seconds instead."

@@ -60,9 +60,14 @@ class AnnotationFiles:
         owners: dict[Path, str] = {}
         for file in files:
             if (owner := owners.setdefault(_new(self._of(file)), file)) != file:
+                cure = (
+                    "Rename one, or score them separately with another --output for each."
+                    if NAME in str(self._path)
+                    else f"For a file for each, write --output 'out/{NAME}{self._path.suffix}'."
+                )
                 raise EmotoneError(
                     f"{self._of(file)} holds one recording, and both {owner} and {file} would go there. "
-                    f"For a file for each, write --output 'out/{NAME}{self._path.suffix}'."
+                    + cure
                 )
         yield files
 

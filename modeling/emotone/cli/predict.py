@@ -213,9 +213,14 @@ def predict(
 def _output_kind(form: Format | None, output: Path | None) -> tuple[Format, str]:
     """The format of the rows, and what `--output` is: an archive, an array, or annotations."""
     from emotone.annotations.writers import WRITERS
+    from emotone.cli.destinations import NAME
 
     if output is None:
         return form or "table", ""
+    if NAME in str(output) and (form or output.suffix.lower() not in WRITERS):
+        raise EmotoneError(
+            f"{output}: {NAME} is for subtitles, TextGrids and labels. Rows all go to one file: name it."
+        )
     if form == "table":
         raise EmotoneError("--output takes jsonl or csv, which can be resumed. Redirect a table with >.")
     if form := form or ARCHIVES.get(suffix := output.suffix.lower()):
