@@ -339,3 +339,10 @@ def test_a_file_for_each_name_is_refused_where_it_cannot_be_given(predict, outpu
     Path("call.flac").touch()
     with pytest.raises(EmotoneError, match=cure):
         predict("call.wav", "call.flac", "--output", output)
+
+
+def test_short_fractions_in_subtitles_and_a_speaker_of_few_words(predict):
+    Path("a.srt").write_text("1\n00:00:04,5 --> 00:00:04,75\n[Bob]: At 1:02.5\n")
+    (row,) = rows(predict("call.wav", "--spans", "a.srt", "--format", "jsonl"))
+    assert [row["segments"][0][key] for key in ("start", "end", "text")] == [4.5, 4.75, "At 1:02.5"]
+    assert row["speakers"]["Bob"]["label"] == "unsure"

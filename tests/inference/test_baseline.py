@@ -86,8 +86,8 @@ def test_each_speaker_and_channel_has_their_own(model):
     stereo = np.stack([np.concatenate([talk(LOW), silence(4.5)]), np.concatenate([silence(4.5), talk(LOW)])])
     sides = recognizer.predict(stereo, RATE, channels="split", baseline={1: calm})
     assert [side.label for side in sides] == ["neutral", "sad"]
-    with pytest.raises(EmotoneError, match=r"baselines are for b, but its speakers .* A, B"):
-        recognizer.predict(call, RATE, spans=[(0, 3, "A"), (4.5, 7.5, "B")], baseline={"b": calm})
+    with pytest.raises(EmotoneError, match=r"baselines are for A, b, but its speakers .* A, B"):
+        recognizer.predict(call, RATE, spans=[(0, 3, "A"), (4.5, 7.5, "B")], baseline={"A": calm, "b": calm})
     with pytest.raises(EmotoneError, match="baselines are for 1"):
         recognizer.stream(RATE, baseline={1: calm})
 

@@ -17,6 +17,7 @@ from emotone.errors import EmotoneError, naming
 ROLES = ("audio", "speaker", "text", "channel", *TIMES)
 MOST_SPANS = 2**20
 SPEAKER_PREFIX = re.compile(r"\[(SPEAKER_\w+|[^\]\n]{1,60}(?=\]:))\]:? *")  # as WhisperX writes it
+SHORT_FRACTION = re.compile(r":\d\d[,.]\d\d?\b")
 ALIGNED_TIERS = re.compile(r"(.* - )?(words?|phones?)", re.IGNORECASE)
 AUDACITY_LABEL = re.compile(r"(\d+[.,]?\d*)\t(\d+[.,]?\d*)(?:\t(.*))?")
 WHISPER_LINE = re.compile(r"(\d{1,10})\t(\d{1,10})(?:\t([^\t]*))?")
@@ -133,6 +134,10 @@ def _subtitles(file: Document) -> list[Span]:
     text, form = read_text(file), file.suffix.lower()[1:]
     if form == "srt":  # Whisper writes subtitles without words, which the parser takes for damaged
         text = "\n".join(f"{line}\n<i></i>" if "-->" in line else line for line in text.split("\n"))
+    # It would also read 01,5 as 1.005 s.
+    text = re.sub(
+        r"^.*-->.*$", lambda line: SHORT_FRACTION.sub(lambda m: m[0].ljust(7, "0"), line[0]), text, flags=re.M
+    )
     try:
         captions = webvtt.from_string(text, format=form) if text.strip() else webvtt.WebVTT()
     except webvtt.WebVTTError as error:

@@ -117,7 +117,10 @@ class Judges:
     def check_used(self, names: Sequence[object]) -> None:
         """`names` are a recording's speakers and channels. A mistyped one must not pass for no baseline."""
         present = [str(name) for name in dict.fromkeys(names) if name is not None]
-        if self._named and not self._named.keys() & set(present):
+        unused = {name.casefold() for name in self._named if name and name not in present}
+        if self._named and (
+            not self._named.keys() & set(present) or unused & set(map(str.casefold, present))
+        ):
             raise EmotoneError(
                 f"the baselines are for {some(list(self._named))}, but its speakers and channels are: "
                 f"{some(present) or 'none'}. Name those, or give spans with speakers, or split the channels."

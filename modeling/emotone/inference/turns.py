@@ -199,7 +199,7 @@ def _mean(turns: Sequence[Turn], blank: Scores) -> Scores:
 
 
 def _summary(scorer: Scorer, blank: Scores, turns: Sequence[Turn], segments: Sequence[Segment]) -> Summary:
-    named = scorer.name((mean := _mean(turns, blank)).probabilities)
-    return Summary(
-        *named, seconds_by_label(scorer.labels, segments), strongest_segment(segments), scorer.rate(mean)
-    )
+    label, score, scores = scorer.name((mean := _mean(turns, blank)).probabilities)
+    seconds = seconds_by_label(scorer.labels, segments)
+    label = UNSURE if label == NO_VOICE and UNSURE in seconds else label  # they spoke, too briefly to judge
+    return Summary(label, score, scores, seconds, strongest_segment(segments), scorer.rate(mean))
