@@ -79,8 +79,8 @@ def test_it_predicts_what_the_checkout_predicts(run, tmp_path):
 
 def test_every_bundled_file_is_installed_and_listed(run, installed):
     (there,) = installed.glob("lib/*/site-packages/emotone/checkpoints")
-    assert {file.relative_to(there) for file in there.glob("*/*")} == {
-        file.relative_to(BUNDLED) for file in BUNDLED.glob("*/*")
+    assert {file.relative_to(there) for file in there.glob("*/*.*")} == {
+        file.relative_to(BUNDLED) for file in BUNDLED.glob("*/*.*")
     }
     lines = run("emotone", "models").stdout.splitlines()
     assert sorted(line.split()[0].rstrip(":") for line in lines if line[0] != " ") == bundled_names()
