@@ -155,7 +155,7 @@ def run_commands(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_commands_and_code_run(page, on_stage):
     if page == "docs/evaluation.md":  # it scores the run that the other pages make
-        run_command(quickened("adapt seteab-r4 --data clips.csv --output runs/mine"))
+        run_command(quickened("adapt seteab-r4 --data clips/ --output runs/mine"))
     assert commands(page) and blocks(page, "python")
     run_commands(page)
     run_python(page)

@@ -181,7 +181,7 @@ def _finish(trainer: EmotionTrainer, splits: Mapping[str, Dataset], summary: Any
         average_weights(model, folder.checkpoints()[-averaged:])
     if trainer.teacher:
         trainer.teacher.dismiss()
-    calibrate(model, trainer.cached(splits["validation"]), recipe)
+    calibrate(model, trainer.cached(trainer.eval_dataset), recipe)
     save_run(model, extractor, recipe, splits, summary, history(trainer.state), folder)
 
 
