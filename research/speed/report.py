@@ -35,7 +35,5 @@ def markdown(results: list[dict[str, Any]]) -> str:
         rows = [HEADER, ["---"] * len(HEADER), *(cells(row, result["cores"]) for row in result["rows"])]
         caveat = " (a quick run: these are not figures)" if result["quick"] else ""
         blocks += [f"### {result['case']}{caveat}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-    machines = [
-        ", ".join(f"{name} {value}" for name, value in result["machine"].items()) for result in results
-    ]
-    return "\n\n".join([*blocks, *(f"Measured on: {machine}." for machine in dict.fromkeys(machines))]) + "\n"
+        blocks.append(f"Measured on: {', '.join(map(' '.join, result['machine'].items()))}.")
+    return "\n\n".join(blocks) + "\n"
