@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -154,6 +155,18 @@ def test_a_batch_that_runs_out_of_memory_is_halved(hybrid):
     assert sizes == [5, 2, 3, 1, 2]
     with with_room_for(0), pytest.raises(EmotoneError, match="no memory left for one clip"):
         recognizer.predict(clips, RATE)
+
+
+def test_a_long_recording_is_shared_among_threads_and_gets_the_same_answer(seteab, monkeypatch):
+    monkeypatch.setattr("emotone.inference.opening.available_cores", lambda: 2)
+    call, two, workers = np.resize(np.pad(SPEECH, (0, 9_000)), 200 * RATE), Recognizer(seteab, 2), set()
+    engine = two.scorer.engine
+    two.scorer.engine = lambda clips: workers.add(threading.current_thread().name) or engine(clips)
+    shared, alone = two.predict(call, RATE), Recognizer(seteab, 1).predict(call, RATE)
+    assert shared.scores == close(alone) and len(workers) > 2
+    assert [(each.end, each.label) for each in shared.segments] == [
+        (each.end, each.label) for each in alone.segments
+    ]
 
 
 def test_an_exported_file_is_a_model(seteab, tmp_path):

@@ -55,8 +55,15 @@ def _options(
     """Tells the emotion in a voice."""
 
 
+def app_of(names: list[str]) -> typer.Typer:
+    built = build_app([getattr(import_module(f"emotone.cli.{name}"), name) for name in names])
+    built.callback()(_options)
+    return built
+
+
 def main() -> None:
-    _launch(app)
+    # Typer prepares the options of every command that it is given, which takes longer than scoring a clip.
+    _launch(app_of([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS))
 
 
 def run(command: Callable[..., None]) -> None:
@@ -79,7 +86,4 @@ def _launch(application: typer.Typer) -> None:
         sys.exit(f"error: {printable(str(error))}. Check the path, its permissions and the free space.")
 
 
-app = build_app([getattr(import_module(f"emotone.cli.{name}"), name) for name in COMMANDS])
-
-
-app.callback()(_options)
+app = app_of(COMMANDS)

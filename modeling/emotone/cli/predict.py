@@ -191,7 +191,7 @@ def predict(
             report(folder, error)
         if pipe:
             report(PIPE, _follow_pipe(each, pipe, screen, rows))
-        elif len(waiting) >= FEWEST_FILES and recognizer.threads > 1 and device == "cpu":
+        elif len(waiting) >= FEWEST_FILES and _gains_from_processes(recognizer):
             shared = partial(
                 predict_in_processes, partial(opener(1).predict_each, **options), recognizer.threads
             )
@@ -338,6 +338,14 @@ def _check_plot(files: list[str], plot: Path) -> None:
     if plot.exists():
         raise EmotoneError(f"{plot} already exists. Choose another name, or delete it.")
     import emotone.apps.pictures  # noqa: F401 (a missing extra is told before an hour is scored)
+
+
+def _gains_from_processes(recognizer: "Recognizer") -> bool:
+    """Beside a large model decoding is little, and each process would hold a copy of the model."""
+    from emotone.inference.engines import OnnxEngine
+
+    engine = recognizer.scorer.engine
+    return recognizer.threads > 1 and isinstance(engine, OnnxEngine) and not engine.is_large
 
 
 def _score_files(

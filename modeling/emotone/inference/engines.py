@@ -28,10 +28,9 @@ class Scores(NamedTuple):
 Engine = Callable[[Sequence[Waveform]], list[Scores]]
 
 
-def open_session(graph: Path, threads: int = 1) -> onnxruntime.InferenceSession:
+def open_session(graph: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every length it ever saw
     options.log_severity_level = 4
     try:
@@ -43,15 +42,15 @@ def open_session(graph: Path, threads: int = 1) -> onnxruntime.InferenceSession:
 
 
 class OnnxEngine:
-    """One clip at a time, so that mixed lengths cost no padding.
+    """One clip at a time, on the calling thread.
 
-    A small network runs on the calling thread, since it would gain nothing from a pool: callers scale across
-    cores, and a forked process keeps working. A large one shares each clip's work among `threads`.
+    Mixed lengths then cost no padding, no idle thread spins, and a forked process keeps working. Clips side
+    by side use two cores better than one clip split between them.
     """
 
-    def __init__(self, graph: Path, threads: int = 1) -> None:
-        self.is_large = graph.is_file() and graph.stat().st_size > LARGE_GRAPH_BYTES
-        self._session = open_session(graph, threads if self.is_large else 1)
+    def __init__(self, graph: Path) -> None:
+        self._session = open_session(graph)
+        self.is_large = graph.stat().st_size > LARGE_GRAPH_BYTES
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self._outputs = ["probabilities", "embedding", *["ratings"] * ("ratings" in self.metadata)]
 
@@ -60,11 +59,11 @@ class OnnxEngine:
         return [Scores(*(output[0] for output in outputs)) for outputs in runs]
 
 
-def open_onnx(folder: Path, threads: int = 1, name: str = GRAPH) -> OnnxEngine | None:
+def open_onnx(folder: Path, name: str = GRAPH) -> OnnxEngine | None:
     """The checkpoint's graph, unless it has none or has changed since the graph was made."""
     if not (folder / name).exists():
         return None
-    engine = OnnxEngine(folder / name, threads)
+    engine = OnnxEngine(folder / name)
     if describes_checkpoint(engine.metadata, folder):
         return engine
     logging.getLogger(__name__).warning(

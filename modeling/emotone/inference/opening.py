@@ -71,13 +71,11 @@ def open_model(model: ModelName, threads: int | None, device: str, int8: bool, b
         return _of_graph(folder / INT8_GRAPH, most)._replace(folder=folder)
     folder = Path(checkpoint_path(model if model in bundled_names() else folder)).absolute()
     config, identify = read_config(folder), partial(graph_metadata, folder)
-    graph = open_onnx(folder, most, INT8_GRAPH) if takes_int8 else None
+    graph = open_onnx(folder, INT8_GRAPH) if takes_int8 else None
     if int8 and not graph and network_kind(config) != "mel":  # SETEAB's layers are too narrow to gain
-        graph = _quantised(folder, most)
-    if graph := graph or (open_onnx(folder, most) if device == "cpu" else None):
-        return OpenModel(
-            folder, graph, config, identify, graph.metadata["precision"], 1 if graph.is_large else most
-        )
+        graph = _quantised(folder)
+    if graph := graph or (open_onnx(folder) if device == "cpu" else None):
+        return OpenModel(folder, graph, config, identify, graph.metadata["precision"], most)
     torch_engine = _open_torch(folder, device, bfloat16, threads, cores)
     feeding = (1, CPU_BATCH_SIZE) if device == "cpu" else (most, GPU_BATCH_SIZE)
     return OpenModel(folder, torch_engine, config, identify, torch_engine.precision, *feeding)
@@ -87,7 +85,7 @@ def _of_graph(file: Path, threads: int) -> OpenModel:
     """An exported file says all that is needed of its model."""
     if not file.is_file():
         raise EmotoneError(f"{file}: there is no such file. Make it with `emotone export`.")
-    engine = OnnxEngine(file, threads)
+    engine = OnnxEngine(file)
     about = engine.metadata
     try:
         listed = {
@@ -99,11 +97,10 @@ def _of_graph(file: Path, threads: int) -> OpenModel:
         identity = {name: about[name] for name in ("labels", "weights_sha256", "settings")}
     except (KeyError, ValueError) as error:
         raise EmotoneError(f"{file} was not written by `emotone export`. Give one that was.") from error
-    callers = 1 if engine.is_large else threads
-    return OpenModel(file.absolute().parent, engine, config, identity.copy, about["precision"], callers)
+    return OpenModel(file.absolute().parent, engine, config, identity.copy, about["precision"], threads)
 
 
-def _quantised(folder: Path, threads: int) -> OnnxEngine | None:
+def _quantised(folder: Path) -> OnnxEngine | None:
     """The checkpoint in int8, which is exported to the cache when it is first asked for."""
     key = json.dumps([INT8_VERSION, graph_metadata(folder)]).encode()
     if not (file := cache_folder("graphs") / f"{hashlib.sha256(key).hexdigest()[:24]}.onnx").exists():
@@ -112,7 +109,7 @@ def _quantised(folder: Path, threads: int) -> OnnxEngine | None:
             return None
         notify(f"Converting {folder.name} to int8, in {file.parent}. This is done once.")
         export_onnx(folder, file, int8=True)
-    return OnnxEngine(file, threads)
+    return OnnxEngine(file)
 
 
 def _open_torch(folder: Path, device: str, bfloat16: bool, threads: int | None, cores: int) -> Any:

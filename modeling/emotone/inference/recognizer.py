@@ -296,8 +296,9 @@ class Recognizer:
 
     def _job(self, channels: Channels, spans: Spans | None, baseline: Baselines, several: bool) -> Job:
         source = spans if spans is None or isinstance(spans, SpanSource) else SpanSource(spans, several)
+        is_shared = not several and self.threads > 1 and self._batch_size == 1  # a GPU takes a batch whole
         return Job(
-            self.scorer,
+            self.scorer.on_threads(self.threads) if is_shared else self.scorer,
             channels,
             read_ahead=self.threads > 1,
             judges=self._judges(baseline),

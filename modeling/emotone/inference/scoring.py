@@ -1,6 +1,8 @@
 """Waveforms to probabilities: an engine, plus the trimming and the choice of labels around it."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import numpy as np
 
@@ -36,16 +38,26 @@ class Scorer:
         emotions = [label for label in labels if label != NO_VOICE]
         kept = emotions if chosen is None else _choose(chosen, emotions)
         self.labels = [*kept, NO_VOICE]
-        self.ratings = list(ratings)
+        self.ratings, self.threads = list(ratings), 1
         self._has_no_voice = NO_VOICE in labels
         self._columns = None if self.labels == labels else [labels.index(label) for label in kept]
         self.silence: Vector = np.eye(len(self.labels))[-1]
+
+    def on_threads(self, count: int) -> "Scorer":
+        """A scorer that shares the clips of each call among that many threads, for one long recording."""
+        shared = copy(self)
+        shared.threads = count
+        return shared
 
     def __call__(self, waveforms: Sequence[Waveform], sure: Sequence[bool] = ()) -> list[Scores]:
         """`sure` says of each waveform whether the voice finder is sure that it holds speech."""
         if self.trims:
             waveforms = [trim_silence(waveform) for waveform in waveforms]
-        results = self.engine(waveforms)
+        if self.threads > 1 and len(waveforms) > 1:
+            with ThreadPoolExecutor(self.threads) as pool:
+                results = [scored for (scored,) in pool.map(self.engine, ([clip] for clip in waveforms))]
+        else:
+            results = self.engine(waveforms)
         if not all(np.isfinite(result.probabilities).all() for result in results):
             raise EmotoneError("the model gave NaN: its weights are damaged. Train or download it again.")
         if self._has_no_voice and any(sure):

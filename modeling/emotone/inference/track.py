@@ -15,6 +15,8 @@ from emotone.inference.timeline import Timeline
 from emotone.inference.voice import Mask
 from emotone.results import Segment, Vector
 
+WINDOWS_TO_SHARE = 6
+
 
 class Window:
     """The first 15 s of a recording's voice, which the model scores as one clip."""
@@ -89,7 +91,7 @@ class Track:
             Timeline(scorer, judge),
             Tally(),
         )
-        self.length = 0
+        self.length = self._advanced = 0
         self._held: list[tuple[Waveform, Mask | None]] = []
         self._unscored: list[Piece] = []
         self._segments: list[Segment] = []
@@ -98,7 +100,10 @@ class Track:
     def feed(self, samples: Waveform, muted: Mask | None = None) -> None:
         self.length += len(samples)
         self._held.append((samples, muted))
-        if self._on_segment or self.length > WINDOW:  # the voice of a clip is found faster in one pass
+        # The voice of a clip is found faster in one pass, and threads need enough pieces to share evenly.
+        enough = WINDOW * (WINDOWS_TO_SHARE if self._scorer.threads > 1 else 1)
+        if self._on_segment or self.length > self._advanced + enough:
+            self._advanced += enough
             self._advance(last=False)
 
     def finish(self) -> None:
