@@ -179,7 +179,9 @@ def loop_over_batch(
     )
     body = graph.node[-1].attribute[0].g
     body.node.extend(clip.graph.node)
-    body.initializer.extend(clip.graph.initializer)
+    for weight in clip.graph.initializer:
+        # ONNX Runtime keeps a spare copy of what a loop's body holds, and these are most of a hybrid.
+        (graph if weight.data_type == onnx.TensorProto.INT8 else body).initializer.append(weight)
     return onnx.helper.make_model(
         graph, opset_imports=clip.opset_import, ir_version=clip.ir_version, producer_name="emotone"
     )
