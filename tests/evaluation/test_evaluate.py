@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -228,6 +229,11 @@ def test_other_recordings_under_a_corpus_names_are_not_taken_for_it(sample_data,
 def test_every_corpus_behind_a_bundled_model_is_known(name):
     with np.load(KNOWN_CLIPS) as known:
         assert all(known[f"{corpus}/train"].size for corpus in TrainingData.of(locate(name)).listed_corpora)
+
+
+def test_evaluating_a_small_model_does_not_wait_for_torch():
+    program = "import sys, emotone.evaluation.evaluating; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_int8_is_recorded_only_where_it_is_used(checkpoint, manifest, tmp_path):

@@ -12,7 +12,6 @@ import numpy as np
 
 from emotone.corpora.table import OWN
 from emotone.evaluation.concordance import CCC_KEY, ratings_table
-from emotone.evaluation.evaluate_metric import EmotionMetrics
 from emotone.evaluation.metrics import METRIC_NAMES, METRICS_KEY, Counts, shown_metric
 from emotone.evaluation.mistakes import SECONDS_PLAYED, confident_mistakes
 from emotone.evaluation.scored_clips import ScoredClips
@@ -72,7 +71,7 @@ def summarize(predictions: ScoredClips) -> dict[str, Any]:
         "clips": len(predictions),
         "speakers": len(predictions.clips[["corpus", "speaker"]].dropna().drop_duplicates()),
         "labels": classes,
-        **EmotionMetrics().compute(predictions=predictions.probabilities, references=predictions.references),
+        **predictions.scores(),
         "intervals": predictions.intervals(),
         "resampled": {"unit": unit, "count": len(set(groups))},
         "majority_class": {
