@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from emotone.checkpoint import network_kind
+from emotone.export.kernels import GraphKernels
 from emotone.export.seteab_graph import ExportedSeteab
 from emotone.export.spectrum import factor_dft
 from emotone.models import MelForAudioClassification, SeteabForAudioClassification
@@ -92,6 +93,7 @@ class HybridClip(nn.Module):
         self.front_end = hybrid_features.HybridFrontEnd(extractor.feature_size)
         factor_dft(self.front_end.log_mel)
         self.model, self.shortens_pauses = model, extractor.shortens_pauses
+        model.kernels = GraphKernels()
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, ...]:
         shortened = shorten_pauses(clip) if self.shortens_pauses else clip

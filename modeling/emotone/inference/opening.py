@@ -31,7 +31,7 @@ from emotone.inference.threads import available_cores
 
 MAX_DEFAULT_THREADS = 4  # decoding holds Python's lock for part of its time, so more gain little
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 256
-INT8_VERSION = 2  # for the cache's keys. Raise it when quantisation changes
+INT8_VERSION = 3  # for the cache's keys. Raise it when quantisation changes
 
 
 class OpenModel(NamedTuple):
