@@ -113,6 +113,20 @@ def test_training_hears_the_voice_that_prediction_hears(tmp_path, monkeypatch):
     assert frames[0]["noise"] == frames[None]["noise"]
 
 
+@pytest.mark.parametrize("offset", [0, 200])
+def test_a_backbone_that_bfloat16_would_spoil_is_cached_in_float32(offset, tmp_path, monkeypatch):
+    monkeypatch.setenv("EMOTONE_CACHE", str(tmp_path))
+    model, extractor = tiny_hybrid(save_backbones(tmp_path), acoustic_backbone=None)
+    model.semantic.backbone.conv2.bias.data += offset  # the norms take it off again, but not its rounding
+    cached = []
+    for bfloat16 in (False, True):
+        cache = FeatureCache(model, extractor, bfloat16, sensitivity=None)
+        cache.fill({"speech": 1}, lambda keys: [("speech", SPEECH)])
+        cached.append(cache.parts["semantic"].read("speech").float())
+    assert (cached[1] - cached[0]).norm() < 0.06 * cached[0].norm()
+    assert cache.rounded == (set() if offset else {"semantic"})
+
+
 def test_the_cache_computes_each_clip_once_and_mends_a_cut_shard(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("EMOTONE_CACHE", str(tmp_path))
     rng, asked = np.random.default_rng(0), []

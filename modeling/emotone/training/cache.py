@@ -22,10 +22,23 @@ from emotone.inference.voice import VOICE_VERSION
 from emotone.models import EmotoneForAudioClassification, FrozenPart
 from emotone.models.modeling_emotone import LOG_MEL
 from emotone.models.waveforms import batches_by_length
+from emotone.training import synthesis
 
 SHARD_SECONDS = 600  # the most work that a kill can lose
 CALL_SECONDS = 30
 LONGEST_PIECE_SAMPLES = 20 * SAMPLING_RATE
+# Of the features' spread over time. The bundled backbones lose 0.02, and the last layer of Wav2Vec2 0.2.
+LARGEST_ROUNDING_ERROR = 0.06
+
+
+@torch.no_grad()
+def survives_bfloat16(part: FrozenPart, device: torch.device) -> bool:
+    """Otherwise a model would learn from other features than it meets when it predicts in float32."""
+    probe = [synthesis.melody(SAMPLING_RATE, np.random.default_rng(0)).astype(np.float32)]
+    (exact,) = part.run(probe)
+    with torch.autocast(device.type, torch.bfloat16):
+        (rounded,) = part.run(probe)
+    return bool((rounded - exact).norm() <= LARGEST_ROUNDING_ERROR * (exact - exact.mean(0)).norm())
 
 
 class PartCache:
@@ -97,9 +110,13 @@ class FeatureCache:
         self.preprocessing = f"trim={self.trims} pauses={extractor.shortens_pauses}"
         if sensitivity is not None:
             self.preprocessing += f" voice={VOICE_VERSION}+{sensitivity:g}"
+        self.rounded = {
+            part.name
+            for part in (model.frozen_parts(extractor) if bfloat16 else [])
+            if part.name != LOG_MEL and survives_bfloat16(part, self.device)
+        }
         self.parts = {
-            # The log-Mel is always computed in float32.
-            part.name: PartCache(part, f"{self.preprocessing} bfloat16={bfloat16 and part.name != LOG_MEL}")
+            part.name: PartCache(part, f"{self.preprocessing} bfloat16={part.name in self.rounded}")
             for part in model.frozen_parts(extractor)
         }
 
@@ -116,8 +133,11 @@ class FeatureCache:
         with tqdm(total=len(missing), desc="Features", unit="clip", leave=False, disable=None) as progress:
             for group in shards(load(missing)):
                 clips = {key: self._prepared(clip) for key, clip in group}
-                with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
-                    for cache in self.parts.values():
+                for name, cache in self.parts.items():
+                    with (
+                        torch.no_grad(),
+                        torch.autocast(self.device.type, torch.bfloat16, name in self.rounded),
+                    ):
                         cache.add(clips)
                 progress.update(len(clips))
 
