@@ -89,7 +89,7 @@ class Learner:
             if is_matrix and "backbone" in name and min(layer.weight.shape[:2]) >= NARROWEST_UPDATED:
                 self.updates[f"{name}.weight"] = update = LowRank(layer.weight, recipe.lora.rank)
                 parametrize.register_parametrization(layer, "weight", update, unsafe=True)
-        if recipe.distillation:
+        if recipe.distillation and recipe.distillation.frames:
             width = model.frame_width or list(model.streams().values())[-1].width
             model.imitation = Imitation(width, imitated_width)
         model.to(device).train()
@@ -128,7 +128,8 @@ class Learner:
             emotion = share * labelled + (1 - share) * score_distillation(
                 logits, lesson.logits, taught.temperature
             )
-            emotion = emotion + taught.frames * self._imitate(output.frames, lesson.frames, before)
+            if taught.frames:
+                emotion = emotion + taught.frames * self._imitate(output.frames, lesson.frames, before)
         else:
             emotion = labelled * has_label
         presence = F.binary_cross_entropy_with_logits(output.voice_logit, voices.voiced.float())
