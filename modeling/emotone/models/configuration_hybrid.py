@@ -19,9 +19,6 @@ class HybridConfig(EmotoneConfig):
         semantic_backbone: a Whisper, likewise.
         acoustic_revision, semantic_revision: the Hub commit. Filled in when the backbone is loaded.
         acoustic_layers, semantic_layers: the layers read, from 1. Those above the last never run.
-        acoustic_halved: whether the acoustic frames are averaged in pairs before the first layer, which
-            halves its work. Pretrained weights lose a little by it, unless `backbone_updates` retunes them.
-        backbone_updates: low-rank changes to the pretrained weights, by their bundled name or as a file.
         trainable_layers: how many of the acoustic layers that run, from the top, are trained.
         trains_semantic: whether Whisper trains too, whole. It must then be the only stream.
         semantic_units: how many units each feed-forward block of a Whisper that trains keeps; None for all.
@@ -43,8 +40,6 @@ class HybridConfig(EmotoneConfig):
     semantic_revision: str | None = None
     acoustic_layers: list[int] = field(default_factory=lambda: [2, 3, 4])
     semantic_layers: list[int] = field(default_factory=lambda: [3, 4, 5, 6])
-    acoustic_halved: bool = False
-    backbone_updates: str | None = None
     trainable_layers: int = 0
     trains_semantic: bool = False
     semantic_units: int | None = None
@@ -89,8 +84,6 @@ class HybridConfig(EmotoneConfig):
             raise ValueError(f"width is {self.width}. Set it to a multiple of {self.attention_heads}.")
         if self.trains_semantic and (self.acoustic_backbone or self.frame_pooling == 1):
             raise ValueError("trains_semantic needs acoustic_backbone=null and a frame_pooling of 2 or more.")
-        if self.acoustic_halved and self.frame_pooling == 1:
-            raise ValueError("acoustic_halved needs a frame_pooling of 2 or more. Set it to false.")
         if self.semantic_units is not None and not (self.trains_semantic and self.semantic_units > 0):
             raise ValueError("semantic_units must be positive, and needs trains_semantic. Set it to null.")
         self._check_backbone("acoustic", self.acoustic_config, "num_hidden_layers", "hidden_size")

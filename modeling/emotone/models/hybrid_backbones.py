@@ -24,7 +24,6 @@ PINNED_REVISIONS = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
-    "openai/whisper-large-v3": "06f233fe06e710322aca913c1bc4249a0d71fce1",
 }
 # What the streams compute. A backbone that was built otherwise would load, and give wrong features.
 REQUIRED_SETTINGS = {

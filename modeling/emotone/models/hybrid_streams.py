@@ -45,7 +45,6 @@ class AcousticStream(nn.Module):
         self.config, self.backbone = config, backbone
         self.layers_read = config.acoustic_layers
         self.width: int = backbone.config.hidden_size
-        self.stride = 2 if config.acoustic_halved else 1  # 20 ms frames to each of its own
 
     @property
     def frozen_layers(self) -> int:
@@ -70,8 +69,6 @@ class AcousticStream(nn.Module):
     def frozen(self, waveform: Tensor, samples: Tensor, kernels: Kernels) -> tuple[Tensor, Tensor]:
         """The stream's output if nothing in it trains, and otherwise what `finish` starts from."""
         hidden, lengths = self.embed(waveform, samples, kernels)
-        if self.stride > 1:
-            hidden, lengths = average_frames(clear_padding(hidden, lengths), lengths, self.stride)
         valid = valid_frames(hidden, lengths)
         total = torch.zeros_like(hidden)
         for index, layer in enumerate(self.backbone.encoder.layers[: self.frozen_layers]):
@@ -112,7 +109,7 @@ class SemanticStream(nn.Module):
     halves its work, and only weights that train can follow either change.
     """
 
-    carries_sum, stride = False, 1
+    carries_sum = False
 
     def __init__(self, config: HybridConfig, backbone: Any) -> None:
         super().__init__()

@@ -19,7 +19,6 @@ from .hybrid_frames import average_frames, clear_padding
 from .hybrid_fusion import Fusion
 from .hybrid_kernels import Kernels, inference_kernels
 from .hybrid_streams import WHISPER_UNIT, AcousticStream, SemanticStream
-from .hybrid_updates import apply_updates
 from .hybrid_w2v_bert import W2vBertStream
 from .hybrid_wav2vec2 import Wav2Vec2Stream, WavLMStream
 from .log_mel import HOP, MEL_BANDS, SAMPLING_RATE
@@ -84,10 +83,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
     def from_backbones(cls, config: HybridConfig) -> Self:
         """A new fusion and head on the pretrained backbones that `config` names."""
         streams = [name for name in ("semantic", "acoustic") if getattr(config, f"{name}_backbone")]
-        model = cls(config, {name: load_backbone(config, name) for name in streams})
-        if config.backbone_updates:
-            apply_updates(model, config.backbone_updates)
-        return model
+        return cls(config, {name: load_backbone(config, name) for name in streams})
 
     @classmethod
     def from_recipe(cls, options: dict[str, Any], labels: list[str]) -> tuple[Self, Any]:
@@ -189,7 +185,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
                 frames, counts = in_groups(stream.finish, frames, counts, HOP, self.kernels)
             elif isinstance(stream, AcousticStream) and not stream.all_frozen:
                 frames, _ = in_groups(stream.finish, frames, counts, stream.hop, self.kernels)
-                frames, counts = average_frames(frames, counts, self._early_pooling // stream.stride)
+                frames, counts = average_frames(frames, counts, self._early_pooling)
             streams[name] = frames, counts
         output = self.fuse(
             streams, next(iter(features.values())), labels, output_attentions, output_hidden_states
@@ -230,9 +226,8 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
             return [FrozenPart(LOG_MEL, identity, bands, torch.float32, SAMPLING_RATE / HOP, log_mel)]
         parts = []
         for name, stream in self.streams().items():
-            pooling = self._early_pooling if stream.all_frozen else stream.stride
+            pooling = self._early_pooling if stream.all_frozen else 1
             held = "mean" if stream.all_frozen else f"state {stream.frozen_layers} and sum"
-            held = f"halved {held}" if stream.stride > 1 else held
             read = [layer for layer in stream.layers_read if layer <= stream.frozen_layers]
             weights = weights_digest(stream.frozen_parameters())
             identity = f"hybrid {FEATURES_VERSION} {name} {held} of {read} by {pooling} {weights}"
@@ -266,6 +261,4 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         frames, lengths = in_groups(stream.frozen, inputs.to(self.dtype), samples // hop, hop, kernels)
         audible = batch["input_values"].abs().amax(dim=1) > 0
         frames = clear_padding(frames, lengths * audible)
-        return average_frames(
-            frames, lengths, self._early_pooling // stream.stride if stream.all_frozen else 1
-        )
+        return average_frames(frames, lengths, self._early_pooling if stream.all_frozen else 1)

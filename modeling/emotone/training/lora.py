@@ -27,7 +27,6 @@ ADAPTED_SETTINGS = (
 BASE_SETTINGS = (
     *(f"{stream}_{key}" for stream in ("acoustic", "semantic") for key in ("backbone", "revision", "layers")),
     *("fusion", "temporal", "pooling", "frame_pooling", "width", "attention_heads", "trim_silence"),
-    *("acoustic_halved", "backbone_updates"),
 )
 # Adapters of format 1 name none of them. These are what the bundled `hybrid` then had.
 FIRST_HYBRID = {

@@ -1,1 +1,0 @@
-"""Distillation on a GPU, where the teacher is fast enough to label each newly made voice."""
