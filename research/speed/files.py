@@ -140,12 +140,13 @@ def hybrid_files(setting: Setting) -> Iterator[Timing]:
     yield Timing(work, times["ours"], "the stock pipeline's cold start", times["stock"])
     yield Timing(f"{work}: memory", ours().megabytes, "the stock pipeline", stock().megabytes, "within", "MB")
     one, two = Recognizer(graph, threads=1), Recognizer(graph, threads=2)
-    clips, call = utterances(setting.size(40, 2)), speech(setting.size(180, 20))
+    clips, call = utterances(setting.size(100, 2)), speech(setting.size(3_600, 20))
     pieces = [piece.samples for piece in voiced_pieces(call, one.scorer.sensitivity)]
-    for work, audio, parts in (
-        (f"{len(clips)} short clips", clips, clips),
-        ("a call of 3 minutes", call, pieces),
+    for work, audio, parts, timed in (
+        (f"{len(clips)} short clips", clips, clips, clips),
+        (f"a call of {len(call) / SAMPLING_RATE / 60:.0f} minutes", call, pieces, pieces[::10]),
     ):
-        alone = seconds(partial(one_by_one, partial(one.predict, sampling_rate=SAMPLING_RATE), parts))
+        alone = seconds(partial(one_by_one, partial(one.predict, sampling_rate=SAMPLING_RATE), timed))
+        alone *= sum(map(len, parts)) / sum(map(len, timed))
         together = seconds(partial(two.predict, audio, SAMPLING_RATE))
         yield Timing(f"the hybrid in int8, {work}", together, "one clip at a time on one core", alone)
