@@ -144,7 +144,7 @@ def hybrid_files(setting: Setting) -> Iterator[Timing]:
     pieces = [piece.samples for piece in voiced_pieces(call, one.scorer.sensitivity)]
     for work, audio, parts, timed in (
         (f"{len(clips)} short clips", clips, clips, clips),
-        (f"a call of {len(call) / SAMPLING_RATE / 60:.0f} minutes", call, pieces, pieces[::10]),
+        (f"a call of {len(call) // SAMPLING_RATE:,} s", call, pieces, pieces[::10]),
     ):
         alone = seconds(partial(one_by_one, partial(one.predict, sampling_rate=SAMPLING_RATE), timed))
         alone *= sum(map(len, parts)) / sum(map(len, timed))

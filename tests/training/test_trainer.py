@@ -8,6 +8,7 @@ from transformers import TrainingArguments
 from emotone.corpora import label_names, take, waveforms
 from emotone.errors import EmotoneError
 from emotone.models import SeteabForAudioClassification
+from emotone.models.hybrid_kernels import cpu_runs_bfloat16
 from emotone.training import EmotionTrainer, Recipe
 from emotone.training.cache import FeatureCache
 from emotone.training.clips import CachedClips, EpochSampler
@@ -113,6 +114,7 @@ def test_training_hears_the_voice_that_prediction_hears(tmp_path, monkeypatch):
     assert frames[0]["noise"] == frames[None]["noise"]
 
 
+@pytest.mark.skipif(not cpu_runs_bfloat16(), reason="this processor would not round")
 @pytest.mark.parametrize("offset", [0, 200])
 def test_a_backbone_that_bfloat16_would_spoil_is_cached_in_float32(offset, tmp_path, monkeypatch):
     monkeypatch.setenv("EMOTONE_CACHE", str(tmp_path))

@@ -27,15 +27,17 @@ from emotone.training import synthesis
 SHARD_SECONDS = 600  # the most work that a kill can lose
 CALL_SECONDS = 30
 LONGEST_PIECE_SAMPLES = 20 * SAMPLING_RATE
-# Of the features' spread over time. The bundled backbones lose 0.02, and the last layer of Wav2Vec2 0.2.
+# As a share of the features' spread over time. It is 0.02 in the bundled backbones, and 0.2 in the last layer
+# of Wav2Vec2.
 LARGEST_ROUNDING_ERROR = 0.06
 
 
 @torch.no_grad()
 def survives_bfloat16(part: FrozenPart, device: torch.device) -> bool:
-    """Otherwise a model would learn from other features than it meets when it predicts in float32."""
+    """Whether bfloat16 gives nearly the features that the model will meet when it predicts in float32."""
     probe = [synthesis.melody(SAMPLING_RATE, np.random.default_rng(0)).astype(np.float32)]
-    (exact,) = part.run(probe)
+    with torch.autocast(device.type, enabled=False):
+        (exact,) = part.run(probe)
     with torch.autocast(device.type, torch.bfloat16):
         (rounded,) = part.run(probe)
     return bool((rounded - exact).norm() <= LARGEST_ROUNDING_ERROR * (exact - exact.mean(0)).norm())
