@@ -19,7 +19,7 @@ class GraphKernels(Kernels):
             padded = F.pad(inputs, (0, 0, 1, 1))
             taps = torch.cat([padded[:, :-2:2], padded[:, 1:-1:2], padded[:, 2::2]], dim=2)
             weight = layer.weight.numpy().T.reshape(-1, layer.out_channels)  # a constant to the tracer
-            outputs = taps @ torch.from_numpy(weight) + layer.bias
+            outputs = taps @ torch.from_numpy(weight) + (0 if layer.bias is None else layer.bias)
         else:
             return super().convolution(layer, inputs, gelu)
         return F.gelu(outputs) if gelu else outputs
@@ -27,5 +27,5 @@ class GraphKernels(Kernels):
     def attend(self, query: Tensor, key: Tensor, value: Tensor, valid: Tensor, heads: int) -> Tensor:
         """Every frame is valid."""
         query, key, value = (split_heads(part, heads) for part in (query, key, value))
-        weights = (query @ key.mT * int(query.shape[-1]) ** -0.5).softmax(dim=-1)
+        weights: Tensor = (query @ key.mT * int(query.shape[-1]) ** -0.5).softmax(dim=-1)
         return (weights @ value).transpose(1, 2).flatten(2)
