@@ -22,6 +22,7 @@ from emotone.export.seteab_graph import ExportedSeteab
 from emotone.export.spectrum import factor_dft
 from emotone.models import MelForAudioClassification, SeteabForAudioClassification
 from emotone.models import feature_extraction_hybrid as hybrid_features
+from emotone.models.alignment import align_frames
 from emotone.models.hybrid_streams import WHISPER_UNIT
 from emotone.models.log_mel import MIN_SAMPLES, SAMPLING_RATE, LogMel
 from emotone.models.long_pauses import shorten_pauses
@@ -67,20 +68,28 @@ def answers(output: Any) -> tuple[Tensor, ...]:
     return tuple(each[0] for each in found if each is not None)
 
 
+def prepared(clip: Tensor, samples: Tensor, extractor: Any) -> Tensor:
+    """As the extractor's own method, for a clip that is padded beyond its `samples`."""
+    if extractor.aligns_frames:
+        clip = torch.cat([align_frames(clip[:, : samples[0]]), clip[:, samples[0] :]], dim=1)
+    return shorten_pauses(clip) if extractor.shortens_pauses else clip
+
+
 class MelClip(nn.Module):
     fewest_samples = MIN_SAMPLES
 
     def __init__(self, model: MelForAudioClassification, extractor: Any) -> None:
         super().__init__()
-        self.shortens_pauses = extractor.shortens_pauses
+        self.extractor = extractor
         self.log_mel = factor_dft(LogMel())
         self.model: Any = copy.deepcopy(model)
         if isinstance(model, SeteabForAudioClassification):
             self.model.seteab = ExportedSeteab(model.seteab)
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, ...]:
-        shortened = shorten_pauses(clip) if self.shortens_pauses else clip
-        features = self.log_mel(shortened, None, self.model.config.normalization)
+        features = self.log_mel(
+            prepared(clip, samples, self.extractor), None, self.model.config.normalization
+        )
         output = self.model.score(features, None)
         return answers(output)
 
@@ -92,11 +101,11 @@ class HybridClip(nn.Module):
         super().__init__()
         self.front_end = hybrid_features.HybridFrontEnd(extractor.feature_size)
         factor_dft(self.front_end.log_mel)
-        self.model, self.shortens_pauses = model, extractor.shortens_pauses
+        self.model, self.extractor = model, extractor
         model.kernels = GraphKernels()
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, ...]:
-        shortened = shorten_pauses(clip) if self.shortens_pauses else clip
+        shortened = prepared(clip, samples, self.extractor)
         with SpelledOutTransposes():
             output = self.model(**self.front_end(shortened, samples - clip.shape[1] + shortened.shape[1]))
         return answers(output)
@@ -106,7 +115,7 @@ class CompactClip(HybridClip):
     """Without masks over the samples, which would be a tenth of so small a model's time."""
 
     def forward(self, clip: Tensor, samples: Tensor) -> tuple[Tensor, ...]:
-        clip = shorten_pauses(clip) if self.shortens_pauses else clip
+        clip = prepared(clip, samples, self.extractor)
         levelled = self.front_end.normalise_peak(clip[:, : samples[0]], None)
         levelled = F.pad(levelled, (0, clip.shape[1] - levelled.shape[1]))
         log_mel = self.front_end.log_mel(levelled, None) * WHISPER_UNIT

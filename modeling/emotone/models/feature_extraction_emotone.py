@@ -7,10 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchFeature, SequenceFeatureExtractor
 
+from .alignment import align_frames
 from .installed_classes import name_installed_classes
-from .waveforms import as_batch, pad_waveforms
+from .long_pauses import FRAME, shorten_pauses
+from .waveforms import as_batch, checked_waveforms
 
 MASK = "attention_mask"
 
@@ -18,6 +21,13 @@ MASK = "attention_mask"
 class EmotoneFeatureExtractor(SequenceFeatureExtractor):
     model_input_names: list[str]
     shortens_pauses: bool
+    aligns_frames: bool = False  # true in every new checkpoint, and unsaid in older ones
+
+    def prepared(self, clip: Tensor) -> Tensor:
+        """One clip's samples as the features are made from them."""
+        if self.aligns_frames:
+            clip = align_frames(clip[None])[0]
+        return shorten_pauses(clip[None])[0] if self.shortens_pauses and len(clip) >= FRAME else clip
 
     def extract(self, waveforms: Tensor, samples: Tensor) -> dict[str, Tensor]:
         """The model's inputs, from zero-padded `(batch, samples)` and each clip's length."""
@@ -44,9 +54,10 @@ class EmotoneFeatureExtractor(SequenceFeatureExtractor):
         `max_length` and `pad_to_multiple_of` count samples, as they do for Wav2Vec2.
         """
         strategy = _strategy(padding, max_length, truncation)
-        waveforms, samples = pad_waveforms(
-            raw_speech, sampling_rate, self.shortens_pauses, max_length if truncation else None
-        )
+        end = max_length if truncation else None
+        prepared = [self.prepared(clip[:end]) for clip in checked_waveforms(raw_speech, sampling_rate)]
+        waveforms = pad_sequence(prepared, batch_first=True)
+        samples = torch.tensor([len(clip) for clip in prepared], device=waveforms.device)
         if extra := _width(waveforms.shape[1], strategy, max_length, pad_to_multiple_of) - waveforms.shape[1]:
             waveforms = F.pad(waveforms, (0, extra))
         batch = self.extract(waveforms.to(device), samples.to(device))

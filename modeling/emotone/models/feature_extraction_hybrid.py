@@ -61,6 +61,7 @@ class HybridFrontEnd(nn.Module):
         shifted = waveform - waveform[:, :1]
         if samples is None:
             centred = shifted - shifted.mean(dim=1, keepdim=True)
+            centred = centred - centred.mean(dim=1, keepdim=True)  # what ONNX Runtime's long sum left
         else:
             mask = frame_mask(waveform, samples)
             centred = clear_padding((shifted - mean_over_time(shifted[..., None], mask))[..., None], samples)[

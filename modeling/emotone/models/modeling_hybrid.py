@@ -90,7 +90,7 @@ class HybridForAudioClassification(EmotoneForAudioClassification):
         model = cls.from_backbones(HybridConfig(**options, **label_options(labels)))
         whisper = model.config.semantic_config
         return model, HybridFeatureExtractor(
-            whisper.num_mel_bins if whisper else MEL_BANDS, shortens_pauses=False
+            whisper.num_mel_bins if whisper else MEL_BANDS, shortens_pauses=False, aligns_frames=True
         )
 
     def streams(self) -> dict[str, SemanticStream | AcousticStream]:

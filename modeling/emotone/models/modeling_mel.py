@@ -12,7 +12,7 @@ from .configuration_mel import MelConfig
 from .feature_extraction_seteab import SeteabFeatureExtractor, log_mel_on
 from .log_mel import FRAMES_PER_SECOND, HOP, LOWEST_FREQUENCY, MEL_BANDS, STFT_WINDOW, normalize
 from .modeling_emotone import LOG_MEL, EmotionOutput, EmotoneForAudioClassification, FrozenPart
-from .waveforms import pad_waveforms
+from .waveforms import checked_waveforms
 
 # Silence and any constant signal give one frame over and over, which its mean cancels up to rounding.
 UNCHANGING = 1e-3
@@ -34,7 +34,9 @@ class MelForAudioClassification(EmotoneForAudioClassification):
     def from_recipe(cls, options: dict[str, Any], labels: list[str]) -> tuple[Self, Any]:
         config_class: Any = cls.config_class
         config = config_class(**options, **label_options(labels))
-        return cls(config), SeteabFeatureExtractor(config.normalization, shortens_pauses=False)
+        return cls(config), SeteabFeatureExtractor(
+            config.normalization, shortens_pauses=False, aligns_frames=True
+        )
 
     def check_extractor(self, extractor: Any) -> None:
         if extractor.normalization != (ours := self.config.normalization):
@@ -79,12 +81,8 @@ class MelForAudioClassification(EmotoneForAudioClassification):
 
         def run(waveforms: list[NDArray[np.float32]]) -> list[Tensor]:
             log_mel = log_mel_on(self.device)
-            return [
-                log_mel.unnormalized(
-                    pad_waveforms(clip, None, extractor.shortens_pauses)[0][0].to(self.device)
-                )
-                for clip in waveforms
-            ]
+            clips = map(extractor.prepared, checked_waveforms(waveforms, None))
+            return [log_mel.unnormalized(clip.to(self.device)) for clip in clips]
 
         identity = f"log-mel {STFT_WINDOW} {HOP} {MEL_BANDS} {LOWEST_FREQUENCY}"
         return [FrozenPart(LOG_MEL, identity, MEL_BANDS, torch.float32, FRAMES_PER_SECOND, run)]

@@ -9,13 +9,10 @@ from torch import Tensor
 from transformers import BatchFeature
 
 from .log_mel import SAMPLING_RATE
-from .long_pauses import FRAME, shorten_pauses
 
 
-def pad_waveforms(
-    raw_speech: Any, sampling_rate: int | None, shortens_pauses: bool, most_samples: int | None = None
-) -> tuple[Tensor, Tensor]:
-    """One mono waveform, or a batch of them: `(batch, samples)`, and lengths."""
+def checked_waveforms(raw_speech: Any, sampling_rate: int | None) -> list[Tensor]:
+    """From one mono waveform, or a batch of them."""
     if sampling_rate not in (None, SAMPLING_RATE):
         raise ValueError(
             f"The audio is at {sampling_rate} Hz, and the model takes {SAMPLING_RATE} Hz. "
@@ -31,12 +28,7 @@ def pad_waveforms(
             raise ValueError(f"Waveform {number} has shape {tuple(clip.shape)}. Pass mono samples.")
         if not clip.sum().isfinite():
             raise ValueError(f"Waveform {number} holds NaN or infinite samples. Mend its source.")
-    if most_samples:
-        clips = [clip[:most_samples] for clip in clips]
-    if shortens_pauses:
-        clips = [shorten_pauses(clip[None])[0] if len(clip) >= FRAME else clip for clip in clips]
-    padded = torch.nn.utils.rnn.pad_sequence(clips, batch_first=True)
-    return padded, torch.tensor([len(clip) for clip in clips], device=padded.device)
+    return clips
 
 
 def as_batch(tensors: dict[str, Tensor], return_tensors: str | None) -> BatchFeature:

@@ -117,8 +117,10 @@ class FeatureCache:
             for part in (model.frozen_parts(extractor) if bfloat16 else [])
             if part.name != LOG_MEL and survives_bfloat16(part, self.device)
         }
+        # Alignment moves a clip too little to matter to a student, so `preprocessing` leaves it out.
+        variant = self.preprocessing + " aligned" * extractor.aligns_frames
         self.parts = {
-            part.name: PartCache(part, f"{self.preprocessing} bfloat16={part.name in self.rounded}")
+            part.name: PartCache(part, f"{variant} bfloat16={part.name in self.rounded}")
             for part in model.frozen_parts(extractor)
         }
 

@@ -80,6 +80,7 @@ def _save_adapter(model: Any, extractor: Any, run: Path) -> None:
     model.save_pretrained(folder, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # PEFT's unfilled template
     settings = {name: getattr(model.config, name) for name in ADAPTED_SETTINGS}
+    settings["aligns_frames"] = extractor.aligns_frames
     settings["base"] = _base_settings(model.config, extractor)
     (folder / SETTINGS).write_text(json.dumps(settings, indent=1) + "\n")
 
@@ -101,6 +102,7 @@ def load_adapter(base: ModelName, adapter: str | Path) -> tuple[Any, Any]:
             if not _is_bundled(base):
                 raise ValueError(f"it was trained with {differing[0]} = {needed[differing[0]]}.")
             model, extractor = _earlier_release(needed, model.config.emotions)
+        extractor.aligns_frames = settings.pop("aligns_frames", False)
         checked = HybridConfig(**model.config.to_dict() | settings)
         model.config.update({name: getattr(checked, name) for name in ADAPTED_SETTINGS})
         model.head = EmotionHead(model.head.emotion.in_features, model.config)
