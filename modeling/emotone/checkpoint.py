@@ -339,6 +339,8 @@ def graph_metadata(folder: Path) -> dict[str, str]:
     settings = {name: config.get(name) for name in GRAPH_SETTINGS}
     if config.get("normalization", "plain") != "plain":  # which files of format 1 have, and do not say
         settings["normalization"] = config["normalization"]
+    if read_record(folder, PREPROCESSOR).get("aligns_frames"):
+        settings["aligns_frames"] = True
     return {
         "labels": json.dumps(config["labels"]),
         **({"ratings": json.dumps(config["ratings"])} if config.get("ratings") else {}),

@@ -175,13 +175,17 @@ def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
     assert (folder / "model.onnx").read_bytes() == b"earlier"
 
 
-def test_a_file_is_stale_once_the_weights_or_the_temperature_change(tmp_path):
+def test_a_file_is_stale_once_the_weights_or_a_setting_change(tmp_path):
     folder = with_onnx(mel_checkpoint(tmp_path, **SMALL_SETEAB))
     metadata = open_session(folder / "model.onnx").get_modelmeta().custom_metadata_map
     assert describes_checkpoint(metadata, folder)
     edit_json(folder / "config.json", calibration_temperature=2.0)
     assert not describes_checkpoint(metadata, folder)
     edit_json(folder / "config.json", calibration_temperature=1.0)
+    edit_json(folder / "preprocessor_config.json", aligns_frames=False)
+    assert not describes_checkpoint(metadata, folder)
+    edit_json(folder / "preprocessor_config.json", aligns_frames=True)
+    assert describes_checkpoint(metadata, folder)
     weights = load_file(folder / "model.safetensors")
     save_file(weights | {"head.voice.bias": torch.ones(1)}, folder / "model.safetensors")
     assert not describes_checkpoint(metadata, folder)
