@@ -92,6 +92,7 @@ def test_acoustic_stream_is_its_backbone_on_each_clip_alone(tmp_path, style):
     options = save_backbones(tmp_path, **style)
     model, extractor = tiny_hybrid(options, frame_pooling=1)
     reference = AutoModel.from_pretrained(options["acoustic_backbone"])
+    extractor.aligns_frames = False
     clips = sounds(70_000, 66_000, 400, 32_399)
     for clip, frames in zip(clips, model.frozen_parts(extractor)[1].run(clips), strict=True):
         standardised = torch.from_numpy((clip - clip.mean()) / clip.std())[None]
@@ -103,6 +104,7 @@ def test_acoustic_stream_is_w2v_bert_on_its_own_filter_banks(tmp_path):
     options = save_backbones(tmp_path, kind="wav2vec2-bert")
     model, extractor = tiny_hybrid(options, frame_pooling=1)
     reference = AutoModel.from_pretrained(options["acoustic_backbone"])
+    extractor.aligns_frames = False
     clips = sounds(69_999, 66_000, 2_400, 32_399)
     for clip, frames in zip(clips, model.frozen_parts(extractor)[1].run(clips), strict=True):
         batch = SeamlessM4TFeatureExtractor()(clip, sampling_rate=16000, return_tensors="pt")

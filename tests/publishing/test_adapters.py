@@ -59,3 +59,12 @@ def test_a_model_does_not_go_into_an_adapter_s_repository(hub, run):
     with pytest.raises(EmotoneError, match="Choose another repository"):
         publish_model(run, NAME)
     assert hub.repositories[NAME].commits == 0
+
+
+def test_an_adapter_from_before_alignment_hears_its_clips_unaligned(adapted):
+    base, run = adapted
+    assert load_adapter(base, run / "adapter")[1].aligns_frames
+    settings = json.loads((file := run / "adapter/emotone_config.json").read_text())
+    del settings["aligns_frames"]
+    file.write_text(json.dumps(settings))
+    assert not load_adapter(base, run / "adapter")[1].aligns_frames
