@@ -14,7 +14,7 @@ from emotone.training.augmentation import Augmenter
 from emotone.training.recipe import Augmentation
 
 SPEECH = read_audio(Path(__file__).parents[2] / "examples/speech.wav")
-KINDS = [kind for kind in Augmentation.model_fields if kind not in ("crop", "speaker")]
+KINDS = [kind for kind in Augmentation.model_fields if kind != "crop"]
 
 
 def log_mel(waveform):

@@ -148,7 +148,6 @@ def test_nothing_is_overwritten(learned, splits, tmp_path):
         ("labels=[low, bored]", "No training clip is bored"),
         ("calibration.offsets.bored=1", "calibration.offsets names bored"),
         ("mix.emodb.share=1", "mix names emodb"),
-        ("augmentation.speaker=1", "needs a hybrid on frozen backbones"),
     ],
 )
 def test_a_run_that_cannot_work_says_why_and_its_folder_can_be_used_again(

@@ -43,10 +43,7 @@ class Section(BaseModel):
 
 
 class Augmentation(Section):
-    """The probability of each change to a training clip.
-
-    `crop` suits any model and `speaker` frozen backbones. The others need a model on the log-Mel.
-    """
+    """The probability of each change to a training clip. All but `crop` need a model on the log-Mel."""
 
     shift: Probability = 0
     pitch: Probability = 0
@@ -62,7 +59,6 @@ class Augmentation(Section):
     band_limit: Probability = 0
     codec: Probability = 0
     compression: Probability = 0
-    speaker: Probability = 0
 
 
 class MixEntry(Section):

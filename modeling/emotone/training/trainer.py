@@ -30,7 +30,6 @@ from emotone.training.clips import UNLABELLED, CachedClips, EpochSampler, collat
 from emotone.training.distillation import Teacher
 from emotone.training.recipe import Augmentation, Recipe
 from emotone.training.run_folder import writing_weights
-from emotone.training.speaker_shifts import SpeakerShifts
 
 # Batches are padded to a multiple of this, because every new shape costs a compilation of kernels.
 PADDING_SECONDS = 0.16
@@ -82,7 +81,6 @@ class EmotionTrainer(Trainer):
         self.eval_dataset = None if eval_dataset is None else self.cached(eval_dataset)
         self.class_weights: Tensor | None = None
         self.augmenter: Augmenter | None = None
-        self.speaker_shifts: SpeakerShifts | None = None
         self.teacher: Teacher | None = None
         self.learns_voice = False
         if train_dataset is not None:
@@ -119,19 +117,14 @@ class EmotionTrainer(Trainer):
                 clips.add_teacher(self.teacher.cache)
         if self.recipe.class_weights:
             self.class_weights = class_weights(clips.targets, len(self.emotions))
-        chances = self.recipe.augmentation
-        if chances.speaker:
-            if LOG_MEL in self.cache.parts:
-                raise EmotoneError("augmentation.speaker needs a hybrid on frozen backbones. Set it to 0.")
-            self.speaker_shifts = SpeakerShifts(clips, chances.speaker)
-        if chances != Augmentation(crop=chances.crop, speaker=chances.speaker):
+        if self.recipe.augmentation != Augmentation(crop=self.recipe.augmentation.crop):
             if LOG_MEL not in self.cache.parts:
                 raise EmotoneError(
-                    "This model does not read the log-Mel, so of `augmentation` it takes only `crop` and "
-                    "`speaker`. Remove the other keys, and set `degraded` under `mix` instead."
+                    "This model does not read the log-Mel, so of `augmentation` it takes only `crop`. "
+                    "Remove the other keys, and set `degraded` under `mix` instead."
                 )
             noise = torch.cat([self.cache.parts[LOG_MEL].read(key) for key in noises]) if noises else None
-            self.augmenter = Augmenter(chances, noise, self.args.device)
+            self.augmenter = Augmenter(self.recipe.augmentation, noise, self.args.device)
 
     def get_train_dataloader(self) -> Any:
         size = self.args.train_batch_size
@@ -190,8 +183,6 @@ class EmotionTrainer(Trainer):
     def augmented(self, inputs: dict[str, Any], training: bool) -> dict[str, Any]:
         """The batch as the model gets it. With a log-Mel, `origins` says where each frame came from."""
         features, lengths, origins = dict(inputs["features"]), dict(inputs["lengths"]), None
-        if training and self.speaker_shifts:
-            features = self.speaker_shifts(features, lengths, inputs["labels"] != len(self.emotions))
         if training and self.augmenter:
             features[LOG_MEL], lengths[LOG_MEL], origins = self.augmenter(features[LOG_MEL], lengths[LOG_MEL])
         elif LOG_MEL in features:
